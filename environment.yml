@@ -24,6 +24,7 @@ dependencies:
   - pillow>=9.1
   - platformdirs>=4
   - pooch>=1.8
+  - rouge-score>=0.1.2
   - sacrebleu>=2.4
   - safetensors>=0.4.3
   - tokenizers>=0.20

@@ -10,6 +10,7 @@ from tutorial_lib.models.ernie.heads import MentionClassifier
 from tutorial_lib.models.ernie.model import Ernie, ErnieConfig
 from tutorial_lib.models.gpt import GPT, GPTConfig
 from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
+from tutorial_lib.models.unilm.model import PseudoMaskedLM, UniLM
 from tutorial_lib.models.xlnet.model import PermutationLM, XLNet
 from tutorial_lib.models.xlnet.streams import XLNetConfig
 from tutorial_lib.text import BPE, WordPiece
@@ -57,6 +58,7 @@ def uneven(build):
 
 SMALL = {"d_model": 24, "heads": 3, "d_ff": 32, "layers": 2}
 bert = uneven(lambda: MaskedLM(Bert(BertConfig(len(wordpiece), max_length=20, **SMALL))))
+unilm = uneven(lambda: PseudoMaskedLM(UniLM(BertConfig(len(wordpiece), **SMALL))))
 gpt = uneven(lambda: GPT(GPTConfig(len(bpe), **SMALL)))
 xlnet = uneven(lambda: PermutationLM(XLNet(XLNetConfig(len(bpe), **SMALL))))
 translator = uneven(lambda: Transformer(TransformerConfig(len(bpe), **SMALL)))

@@ -10,6 +10,8 @@ from itertools import pairwise
 import torch
 from torch.nn.functional import cross_entropy, one_hot, scaled_dot_product_attention
 
+from tutorial_lib.models.unilm.model import distance_bucket
+
 INF = math.inf
 
 
@@ -242,5 +244,13 @@ WRONG_ANSWERS = {
     "corrupt_entities": [
         ("empty slot", lambda e, u, r: torch.where(u < 0.05, r, torch.where(u < 0.2, 0, e))),
     ],
+    "step_mask": [
+        ("earlier steps", lambda s, p: (s < s[:, None]) | (s == s[:, None]) & (p == p[:, None])),
+    ],
+    "kept_for_step": [("its own originals", lambda s, p, n: torch.where(p, s == n, s <= n))],
+    "distance_bucket": [("ahead", lambda offset: distance_bucket(-offset.abs()))],
+    "writing_steps": [("counted from 1", lambda n, m: [0] * n + sorted(2 * list(range(m))))],
+    "would_repeat": [("at all", lambda tokens, n: set(tokens))],
+    "rouge_1": [("as often", lambda a, b: 200 * len(set(a) & set(b)) / (len(a) + len(b)))],
 }
 # fmt: on

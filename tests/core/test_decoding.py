@@ -13,6 +13,7 @@ from tutorial_lib.core.decoding import (
     keep_top_p,
     most_likely,
     sample,
+    without_repeats,
 )
 
 END, VOCAB, LONGEST = 0, 3, 4
@@ -77,3 +78,13 @@ def test_samples_have_the_right_frequencies(options, expected):
 def test_settings_of_zero_are_refused(option):
     with pytest.raises(ValueError, match=option):
         sample(torch.zeros(1, 3), **{option: 0})
+
+
+@given(st.lists(st.integers(0, 3), max_size=12), st.integers(1, 4))
+def test_blocking_repeats_equals_transformers(tokens, n):
+    from transformers import NoRepeatNGramLogitsProcessor
+
+    so_far, logits = torch.tensor([tokens], dtype=torch.long), torch.arange(4.0)[None]
+    ours = without_repeats(lambda _: logits, n)(so_far)
+    assert torch.equal(ours, NoRepeatNGramLogitsProcessor(n)(so_far, logits))
+    assert logits.isfinite().all()

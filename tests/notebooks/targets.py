@@ -93,6 +93,22 @@ TARGETS = {
         "typing_by_look_up": (80, 95),
         "relations_over_majority": (40, 100),
     },
+    "15_unilm_pseudo_masks": {
+        "lead_at_mask": (2.0, inf),
+        "lead_at_pseudo_mask": (2.0, inf),
+        "span_lead_at_mask": (0.5, inf),
+        "span_lead_at_pseudo_mask": (0.5, inf),
+        "leaky_training_loss": (0, 3),
+        "gain_next_to_a_block": (0.3, inf),
+    },
+    "16_unilm_generation": {
+        "headline_rouge_1": (35, 100),
+        "gain_over_lead": (10, 100),
+        "questions_ours_rouge_1": (25, 100),
+        "questions_copying_rouge_1": (20, 35),
+        "gain_from_pretraining_in_writing": (0.2, inf),
+        "gain_from_pretraining_in_tagging": (0, 100),
+    },
 }
 SECONDS = {"00_tour": 60}  # and 8 minutes for the others
 

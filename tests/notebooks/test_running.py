@@ -134,6 +134,18 @@ def result_of(lesson, until, expression, edit=None):
             'trainer.history.losses["entities"][-1]',
             ("self.entity_norm(e + self", "self.entity_norm(-e + self"),
         ),
+        (
+            "15",
+            "trainer.run()",
+            'trainer.history.losses["[P]"][-1]',
+            ("mask, self.relative(positions,", "mask, 3 * self.relative(positions,"),
+        ),
+        (
+            "16",
+            "mine = ",
+            'curve.runs["pretrained"].losses["loss"][-1]',
+            ("self.smoothing).sum()", "self.smoothing).sum() / 2"),
+        ),
     ],
 )
 def test_an_edit_to_a_mirrored_cell_is_what_trains(lesson, until, expression, edit):

@@ -3,10 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from nltk.chunk import ChunkScore, conlltags2tree
 from nltk.metrics import f_measure
+from rouge_score.rouge_scorer import RougeScorer
 
 from tutorial_lib.data.formats import LabelledText, Question, TaggedSentence
+from tutorial_lib.data.parallel import SentencePair
 from tutorial_lib.models.spans import Answer
 from tutorial_lib.training import baselines, scores
+from tutorial_lib.training.metrics import rouge
 
 TAG = st.sampled_from(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"])
 PLAIN = {"the": "", "A": "", ".": "", "cat": "cat", "Cat,": "cat", "1,000": "1000", "1000": "1000"}
@@ -54,3 +57,19 @@ def test_the_baselines_by_hand():
     assert baselines.look_up_tags(tagged, [list("abc")]) == [list("XYY")]
     question = Question("", "Dogs bark. Cats eat fish.", "What do cats eat?", [], -1)
     assert baselines.closest_sentence(question) == "fish."
+
+
+@given(
+    st.text("abB1 .,-_'$"), st.text("abB1 .,-_'$"), st.sampled_from(["rouge1", "rouge2", "rougeL"])
+)
+def test_rouge_is_the_usual_one_on_english(output, reference, kind):
+    wanted = RougeScorer([kind]).score(reference, output)[kind].fmeasure
+    assert rouge([output], [reference], kind) == [pytest.approx(100 * wanted)]
+
+
+def test_rouge_reads_other_scripts():
+    assert rouge(["цены растут", "物价", "cafe"], ["Цены падают", "物价", "Café"]) == [50, 100, 100]
+
+
+def test_the_lead_baseline_gets_its_best_length():
+    assert baselines.best_lead([SentencePair("a b c d e f g h", "d c b a")]) == 4

@@ -45,7 +45,7 @@ def train(
         str | None, typer.Option(help="The second text, to classify pairs.")
     ] = None,
     keep: Annotated[
-        Literal["first", "last"], typer.Option(help="Which tokens of a long text to classify.")
+        Literal["first", "last"], typer.Option(help="Which tokens of a long text to read.")
     ] = "first",
     graph: Annotated[
         str | None, typer.Option(help="For ernie: a file of facts, or a trained TransE.")
@@ -119,12 +119,12 @@ def predict(
     max_new: Annotated[int, typer.Option(min=1, help="How many tokens a GPT may add.")] = 20,
     keep: Annotated[
         Literal["first", "last"] | None,
-        typer.Option(help="Cut a text that is too long to classify."),
+        typer.Option(help="Cut a text that is too long to read."),
     ] = None,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
-    """Translate, continue, fill in, label or answer: one prediction for each line."""
+    """Translate, continue, write, fill in, label or answer: one prediction for each line."""
     if (text is None) == (file is None):
         raise CourseError("Give either a text or --file, and not both.")
     if text is not None and any("\ud800" <= character <= "\udfff" for character in text):

@@ -72,6 +72,25 @@ def beam_search(
     return [token for token in best[len(prompt) :].tolist() if token != end_id]
 
 
+def would_repeat(tokens: list[int], n: int) -> set[int]:
+    """The next tokens that would complete a run of n which `tokens` already holds."""
+    ending = tokens[len(tokens) - n + 1 :]
+    runs = (tokens[start : start + n] for start in range(len(tokens) - n + 1))
+    return {run[-1] for run in runs if run[:-1] == ending}
+
+
+def without_repeats(next_logits: NextLogits, n: int) -> NextLogits:
+    """The same scores, except that no run of n tokens can be written twice."""
+
+    def blocked(tokens: Tensor) -> Tensor:
+        logits = next_logits(tokens).clone()
+        for row, so_far in zip(logits, tokens.tolist(), strict=True):
+            row[list(would_repeat(so_far, n))] = -math.inf
+        return logits
+
+    return blocked
+
+
 def keep_top_k(logits: Float[Tensor, "batch vocab"], k: int) -> Float[Tensor, "batch vocab"]:
     """Rule out every token that scores below the k-th best."""
     kth_best = logits.topk(min(k, logits.shape[-1])).values[:, -1:]

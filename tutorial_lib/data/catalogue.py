@@ -23,6 +23,7 @@ LESSON_CORPORA = (  # what the lessons read
     "europarl_raw",
     "gutenberg",
     "movie_reviews",
+    "reuters",
     "rte",
     "semcor",
     "sentence_polarity",

@@ -9,7 +9,7 @@ from tutorial_lib.errors import CourseError
 from tutorial_lib.pretrained.hub import LESSON_FILES, bundle_place, model_file
 from tutorial_lib.progress import notice
 
-OPTIONAL = ("xquad", "robbert-v2-dutch-base")  # a lesson goes on without these
+OPTIONAL = ("xquad", "squad-questions", "robbert-v2-dutch-base")  # a lesson goes on without these
 LESSON_NEEDS = [name for name in [*LESSON_CORPORA, *LESSON_FILES] if name not in OPTIONAL]
 
 

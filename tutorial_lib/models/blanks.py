@@ -1,6 +1,5 @@
 """Fill blanks with whichever kind of model can."""
 
-import re
 from typing import Any
 
 import torch
@@ -9,16 +8,18 @@ from torch import Tensor
 from tutorial_lib.core.hooks import device_of, evaluating
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.bert import cloze
+from tutorial_lib.models.bert.inputs import frame
 from tutorial_lib.models.ernie.typed import likeliest
+from tutorial_lib.models.unilm.filling import fill_in_order
 from tutorial_lib.models.xlnet.filling import fill_jointly
 from tutorial_lib.models.xlnet.streams import context_first, stream_mask
-from tutorial_lib.text.markers import Tokenizer, markers_of
-
-BLANK = re.compile(r"\s*(?:\[MASK\]|<mask>)")  # the space before it belongs to the missing word
+from tutorial_lib.text.markers import BLANK, Tokenizer, markers_of
 
 
-def blanks_as_targets(model: Any, tokenizer: Tokenizer, text: str) -> tuple[Tensor, Tensor]:
-    """A text's ids and the positions of its blanks, on the model's device."""
+def blanks_as_targets(
+    model: Any, tokenizer: Tokenizer, text: str, markers: int = 0
+) -> tuple[Tensor, Tensor]:
+    """A text's ids and its blanks' positions, on the model's device. `markers` need room too."""
     first, *others = map(tokenizer.encode, BLANK.split(text))
     if not others:
         raise CourseError("The text needs at least one [MASK] or <mask>.")
@@ -26,7 +27,7 @@ def blanks_as_targets(model: Any, tokenizer: Tokenizer, text: str) -> tuple[Tens
     for following in others:
         targets.append(len(ids))
         ids = [*ids, markers_of(tokenizer).mask, *following]
-    if len(ids) > (limit := model.encoder.config.max_length):
+    if len(ids) > (limit := model.encoder.config.max_length - markers):
         raise CourseError(f"The text has {len(ids)} tokens, and the model's limit is {limit}.")
     device = device_of(model)
     return torch.tensor(ids, device=device), torch.tensor(targets, device=device)
@@ -37,6 +38,15 @@ def fill_blanks(model: Any, tokenizer: Tokenizer, text: str) -> list[str]:
     with evaluating(model):
         ids = fill_jointly(model, *blanks_as_targets(model, tokenizer, text))
     return [tokenizer.decode([index]).strip() for index in ids]
+
+
+def fill_blanks_in_order(model: Any, tokenizer: Tokenizer, text: str) -> list[str]:
+    """A UniLMv2's likeliest pieces for all the blanks, from left to right."""
+    ids, blanks = (row.tolist() for row in blanks_as_targets(model, tokenizer, text, markers=2))
+    markers = markers_of(tokenizer)
+    with evaluating(model):
+        found = fill_in_order(model, frame(markers, ids), [1 + at for at in blanks], markers.mask)
+    return [tokenizer.decode([index]).strip() for index in found]
 
 
 def fill_mask(

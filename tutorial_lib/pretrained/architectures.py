@@ -15,6 +15,8 @@ from tutorial_lib.models.gpt import GPT, GPTConfig
 from tutorial_lib.models.heads import SentenceClassifier, SpanFinder, Tagger
 from tutorial_lib.models.transe import TransE, TransEConfig
 from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
+from tutorial_lib.models.unilm.model import PseudoMaskedLM, UniLM, as_unilm
+from tutorial_lib.models.unilm.seq2seq import Writer
 from tutorial_lib.models.xlnet.model import PermutationLM, XLNet
 from tutorial_lib.models.xlnet.streams import XLNetConfig
 from tutorial_lib.progress import notice
@@ -26,8 +28,9 @@ WHOLE: dict[str, tuple[type[nn.Module], type]] = {
     "XLNet": (XLNet, XLNetConfig),
     "TransE": (TransE, TransEConfig),
     "Ernie": (Ernie, ErnieConfig),
+    "UniLM": (UniLM, BertConfig),
 }
-ENCODERS = ("Bert", "XLNet", "Ernie")
+ENCODERS = ("Bert", "XLNet", "Ernie", "UniLM")
 HEADS: dict[str, type[nn.Module]] = {
     "masked_word": MaskedLM,
     "sentence": SentenceClassifier,
@@ -36,12 +39,23 @@ HEADS: dict[str, type[nn.Module]] = {
     "permutation": PermutationLM,
     "denoising": ErniePretrainer,
     "mention": MentionClassifier,
+    "pseudo_masked": PseudoMaskedLM,
+    "writer": Writer,
 }
 _FITS = {  # the new heads that each encoder can be given by name
-    "Bert": ("masked_word", "sentence", "token", "span"),
+    "Bert": ("masked_word", "pseudo_masked", "sentence", "token", "span"),
+    "UniLM": ("masked_word", "pseudo_masked", "sentence", "token", "span"),
     "XLNet": ("permutation", "sentence", "token", "span"),
     "Ernie": ("denoising",),  # BERT's heads would never show it an entity
 }
+_FROM_TRAINING = {  # heads that need more than a name
+    "mention": "`course train classify --init` an ERNIE",
+    "writer": "`course train seq2seq`",
+}
+_HEAD_ARGUMENTS = (
+    *("labels", "activation", "threshold", "mentions", "marked", "pooled"),
+    *("source_length", "target_length", "no_repeat", "source_bonus", "keep"),
+)
 _WITH_HEAD = {head.__name__: head for head in HEADS.values()}
 
 
@@ -66,8 +80,7 @@ def encoder_of(model: Any) -> Any:
 
 
 def describe(model: Any) -> dict[str, Any]:
-    arguments = ("labels", "activation", "threshold", "mentions", "marked", "pooled")
-    head = {name: getattr(model, name) for name in arguments if hasattr(model, name)}
+    head = {name: getattr(model, name) for name in _HEAD_ARGUMENTS if hasattr(model, name)}
     settings = asdict(encoder_of(model).config)
     kinds = {"architecture": architecture_of(model)}
     if encoder_of(model) is not model:
@@ -102,13 +115,20 @@ def with_head(model: Any, head: str, labels: list[str] | None, origin: str) -> A
         return model
     if head == "none":
         return encoder_of(model)
-    if head == "mention":
-        raise CourseError("A mention head comes from `course train classify --init` an ERNIE.")
+    if head in _FROM_TRAINING:
+        raise CourseError(f"A {head} head comes from {_FROM_TRAINING[head]}.")
     if head not in _FITS[body := architecture_of(encoder_of(model))]:
         needs = " or ".join(name for name, heads in _FITS.items() if head in heads)
         raise CourseError(f"{origin} has the encoder {body}. A {head} head needs {needs}.")
     takes_labels = head in ("sentence", "token")
     if takes_labels != bool(labels):
         raise CourseError(f"A new {head} head {'needs' if takes_labels else 'takes no'} labels.")
-    notice(f"{origin} gets a new {head} head. Its weights are random until you train it.")
-    return HEADS[head](encoder_of(model), *([labels] if takes_labels else []))
+    encoder = encoder_of(model)
+    if head == "pseudo_masked" and body == "Bert":
+        encoder = as_unilm(encoder, encoder.config.dropout)
+    new = HEADS[head](encoder, *([labels] if takes_labels else []))
+    if hasattr(model, "transform") and hasattr(new, "transform") and body != "Ernie":
+        new.load_state_dict(new.state_dict() | model.state_dict())  # one head under two names
+    else:
+        notice(f"{origin} gets a new {head} head. Its weights are random until you train it.")
+    return new

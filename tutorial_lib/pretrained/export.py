@@ -23,7 +23,9 @@ def export(model: Any, tokenizer: Tokenizer, folder: str | Path) -> Path:
     if head is None:
         raise CourseError(f"Only encoders can be exported, and not a {architecture_of(model)}.")
     if architecture_of(encoder_of(model)) != "Bert":
-        raise CourseError("Only BERT and its relatives can be exported, and not an XLNet or ERNIE.")
+        raise CourseError(
+            "Only BERT and its relatives can be exported, and not an XLNet, ERNIE or UniLMv2."
+        )
     if getattr(model, "activation", "tanh") != "tanh":
         raise CourseError(f"BERT's sentence head uses tanh, and this one {model.activation}.")
     sizes = encoder_of(model).config

@@ -10,17 +10,11 @@ from safetensors.torch import save_file
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import read_json, scratch_beside, write_json
 from tutorial_lib.pretrained import gpt2
-from tutorial_lib.pretrained.architectures import (
-    architecture_of,
-    build,
-    describe,
-    encoder_of,
-    with_head,
-)
+from tutorial_lib.pretrained.architectures import build, describe, encoder_of, with_head
+from tutorial_lib.pretrained.companions import companions_of
 from tutorial_lib.pretrained.encoders import FAMILIES, load_encoder
-from tutorial_lib.pretrained.graphs import read_linker, read_names, write_linker, write_names
 from tutorial_lib.pretrained.hub import model_file, read_weights
-from tutorial_lib.pretrained.vocabularies import read_tokenizer, tokenizer_kind, write_tokenizer
+from tutorial_lib.pretrained.vocabularies import read_tokenizer
 from tutorial_lib.pretrained.weights import load_weights
 from tutorial_lib.pretrained.xlnet import load_xlnet
 from tutorial_lib.text.markers import Tokenizer
@@ -61,21 +55,9 @@ def save(model: Any, tokenizer: Any, folder: str | Path) -> Path:
     weights = {name: t.detach().cpu().contiguous() for name, t in model.state_dict().items()}
     with new_model_folder(Path(folder)) as scratch:
         save_file(weights, scratch / "model.safetensors")
-        if config["architecture"] == "TransE":
-            write_names(tokenizer, scratch)
-        else:
-            write_tokenizer(tokenizer, scratch)
-            config |= _facts(tokenizer)
-        if architecture_of(encoder_of(model)) == "Ernie":
-            write_linker(encoder_of(model).linker, scratch)
+        config |= companions_of(model).write(encoder_of(model), tokenizer, scratch)
         write_json(scratch / CONFIG, config)
     return Path(folder)
-
-
-def _facts(tokenizer: Tokenizer) -> dict[str, Any]:
-    """Its kind, and the counts by which a file that has been cut short is known."""
-    merges = len(getattr(tokenizer, "merges", []))
-    return {"tokenizer": tokenizer_kind(tokenizer), "pieces": len(tokenizer), "merges": merges}
 
 
 def load(
@@ -85,7 +67,7 @@ def load(
 
     An encoder comes with the head that it was saved with. `head` asks for another: "none",
     "masked_word", "sentence", "token", "span", XLNet's "permutation", ERNIE's "denoising",
-    or BERT's own "next_sentence".
+    UniLMv2's "pseudo_masked", or BERT's own "next_sentence".
     """
     if labels is not None and head not in ("sentence", "token"):
         raise CourseError('Labels go with head="sentence" or head="token".')
@@ -119,16 +101,7 @@ def _load_ours(folder: str | Path, config: dict[str, Any]) -> tuple[Any, Any]:
         )
     model = build(config, file)
     load_weights(model, read_weights(folder), str(folder))
-    if architecture_of(model) == "TransE":
-        return model, read_names(folder, model.config)
-    if architecture_of(encoder := encoder_of(model)) == "Ernie":
-        encoder.linker = read_linker(folder, encoder.config.entities)
-    tokenizer = read_tokenizer(folder, config.get("tokenizer", "BPE"))
-    found = _facts(tokenizer)
-    for count, name in (("merges", "merges.txt"), ("pieces", "vocab.txt")):
-        if found[count] != config.get(count, found[count]):
-            raise CourseError(f"{Path(folder, name)} has been cut short.")
-    return model, tokenizer
+    return model, companions_of(model).read(encoder_of(model), folder, config)
 
 
 def _load_published(

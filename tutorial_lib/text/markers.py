@@ -1,7 +1,11 @@
 """What all tokenizers have in common, and the ids that frame an encoder's input."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
+
+BLANKS = ("[MASK]", "<mask>")  # how a blank may be typed
+BLANK = re.compile(r"\s*(?:\[MASK\]|<mask>)")  # the space before it belongs to the missing word
 
 
 class Tokenizer(Protocol):

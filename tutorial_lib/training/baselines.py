@@ -11,8 +11,10 @@ from torch import Tensor
 
 from tutorial_lib.data import wordnet
 from tutorial_lib.data.formats import LabelledText, Question, TaggedSentence
+from tutorial_lib.data.parallel import SentencePair
 from tutorial_lib.models.ranking import Distances
 from tutorial_lib.text.linking import NO_ENTITY, Marked
+from tutorial_lib.training.metrics import rouge
 
 
 def words_of(text: str) -> set[str]:
@@ -76,3 +78,15 @@ def look_up_types(texts: Sequence[Marked], otherwise: str) -> list[str]:
     linker, concepts = wordnet.linker(), wordnet.nouns().concepts
     ids = [linker.look_up(text.words[slice(*text.spans[0])]) for text in texts]
     return [otherwise if i == NO_ENTITY else concepts[linker.name(i)].type for i in ids]
+
+
+def lead(sources: Sequence[str], words: int) -> list[str]:
+    """A summary that is just the first so many words."""
+    return [" ".join(source.split()[:words]) for source in sources]
+
+
+def best_lead(pairs: Sequence[SentencePair]) -> int:
+    """The number of words with which `lead` gets its best ROUGE-1."""
+    sources, references = zip(*pairs, strict=True)
+    choices = (1, 2, 4, 6, 8, 10, 12, 14, 16, 20, 30, 50)
+    return max(choices, key=lambda words: sum(rouge(lead(sources, words), references)))

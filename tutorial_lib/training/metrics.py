@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from tutorial_lib.core.hooks import device_of, evaluating
 from tutorial_lib.core.objective import Batch, Objective
+from tutorial_lib.text.wordpiece import normalize, split_words
 from tutorial_lib.training.devices import to_device
 
 
@@ -39,3 +40,20 @@ def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
     if len(translations) != len(references):
         raise ValueError(f"{len(translations)} translations for {len(references)} references.")
     return sacrebleu.corpus_bleu(list(translations), [list(references)], force=True).score
+
+
+class _Words:
+    """rouge-score's own tokenizer keeps only a to z and digits. This one keeps every script."""
+
+    def tokenize(self, text: str) -> list[str]:
+        return [word for word in split_words(normalize(text, True)) if any(map(str.isalnum, word))]
+
+
+def rouge(outputs: Sequence[str], references: Sequence[str], kind: str = "rouge1") -> list[float]:
+    """Each output's F1 from 0 to 100, without stemming. `kind` may be "rouge2" or "rougeL"."""
+    from rouge_score.rouge_scorer import RougeScorer
+
+    if len(outputs) != len(references):
+        raise ValueError(f"{len(outputs)} outputs for {len(references)} references.")
+    score = RougeScorer([kind], tokenizer=_Words()).score
+    return [100 * score(*pair)[kind].fmeasure for pair in zip(references, outputs, strict=True)]

@@ -10,15 +10,15 @@ from tutorial_lib.core.tokens import END
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models import tagging
 from tutorial_lib.models.bert.cloze import fill_mask
-from tutorial_lib.models.blanks import fill_blanks
+from tutorial_lib.models.blanks import fill_blanks, fill_blanks_in_order
 from tutorial_lib.models.ernie.typed import likeliest
 from tutorial_lib.models.finetuning import outputs_for
 from tutorial_lib.models.gpt import continue_cached
 from tutorial_lib.models.ranking import best_ends
 from tutorial_lib.pretrained.architectures import architecture_of
-from tutorial_lib.progress import progress
+from tutorial_lib.progress import notice, progress
 from tutorial_lib.text.names import Fact
-from tutorial_lib.training.tasks import classify, span, translate
+from tutorial_lib.training.tasks import classify, seq2seq, span, translate
 
 MAX_SOURCE_PIECES = 256  # beam search without a cache grows with the cube of the length
 WORD = re.compile(r"\w[\w\u0300-\u036f]*(?:[-'’][\w\u0300-\u036f]+)*|\S")
@@ -46,6 +46,12 @@ class _Predictor:
 
     def blanks(self, text: str) -> str:
         return " ".join(fill_blanks(self.model, self.tokenizer, text))
+
+    def blanks_in_order(self, text: str) -> str:
+        return " ".join(fill_blanks_in_order(self.model, self.tokenizer, text))
+
+    def writing(self, text: str) -> str:
+        return seq2seq.write(self.model, self.tokenizer, [text], self.keep)[0]
 
     def label(self, text: str) -> str:
         first, tab, second = text.partition("\t")
@@ -85,6 +91,8 @@ class _Predictor:
             "GPT": self.continuation,
             "MaskedLM": self.blank,
             "PermutationLM": self.blanks,
+            "PseudoMaskedLM": self.blanks_in_order,
+            "Writer": self.writing,
             "SentenceClassifier": self.label,
             "Tagger": self.tags,
             "SpanFinder": self.answer,
@@ -106,6 +114,14 @@ def _require_fit(
         )
 
 
+def _tell_of_cuts(model: Any, tokenizer: Any, read: Sequence[str], written: Sequence[str]) -> None:
+    reads, writes = model.source_length, model.target_length
+    if count := sum(len(tokenizer.encode(text)) > reads for text in read):
+        notice(f"This model reads the {model.keep} {reads} tokens. Texts with more: {count:,}.")
+    if count := sum(len(tokenizer.encode(text)) >= writes for text in written):
+        notice(f"This model stops after {writes} tokens. Outputs that may be cut off: {count:,}.")
+
+
 def predict(
     model: Any,
     tokenizer: Any,
@@ -121,4 +137,6 @@ def predict(
             predictions.append(predict_one(text) if text.strip() else "")
         except CourseError as error:
             raise CourseError(f"{origin}, line {line}: {error}") from None
+    if architecture_of(model) == "Writer":
+        _tell_of_cuts(model, tokenizer, [] if keep else texts, predictions)
     return predictions

@@ -151,6 +151,40 @@ SIZES: dict[str, dict[str, Size]] = {
         "laptop": Size(128, 16, 1e-3, 12),
         "gpu":    Size(256, 16, 5e-4, 25),
     },
+    "pmlm": {
+        "quick":  Size(30,    256,  3e-3, 10,  d_model=64, vocab_size=400, length=32,
+                       examples=100, held_out=20),
+        "laptop": Size(2100,  512,  3e-3, 100, d_model=128, vocab_size=1000, length=32,
+                       examples=2500),
+        "gpu":    Size(12000, 4096, 1e-3, 400, d_model=256, layers=4, dropout=0.1,
+                       vocab_size=2000, length=64),
+    },
+    "topics": {
+        "quick":  Size(4,   8,  1e-3, 1,  examples=40, held_out=20),
+        "laptop": Size(120, 16, 2e-3, 12, examples=1000),
+        "gpu":    Size(300, 16, 5e-4, 30, examples=1000),
+    },
+    "capitals": {
+        "quick":  Size(4,  8,  2e-3, 1,  examples=20, held_out=20),
+        "laptop": Size(60, 16, 2e-3, 10, examples=100),
+        "gpu":    Size(60, 16, 1e-3, 10, examples=100),
+    },
+    "own_writer": {  # `examples` and `held_out` hold for all of lesson 16's headlines
+        "quick":  Size(6,    4,  2e-3, 1,   length=24, examples=100, held_out=6),
+        "laptop": Size(160,  12, 2e-3, 16,  length=40),
+        "gpu":    Size(3000, 32, 1e-3, 200, length=96),
+    },
+    "questions": {
+        "quick":  Size(2,   4,  4e-4, 1,  frozen=5, length=16, examples=20, held_out=3),
+        "laptop": Size(150, 8,  6e-4, 15, frozen=3, length=28, held_out=100),
+        "gpu":    Size(300, 16, 3e-4, 30, length=64),
+    },
+    "seq2seq": {  # `length` is the source's
+        "quick":  Size(4,    4,  7e-4, 1,   model=MINILM, frozen=5, length=16, examples=100,
+                       held_out=6),
+        "laptop": Size(400,  12, 1e-3, 40,  model=MINILM, frozen=2, length=28),
+        "gpu":    Size(1500, 32, 4e-4, 150, model=MINILM, dropout=0.1, length=96),
+    },
     "heads": {  # lesson 10 trains nothing. `layers` is how many, from the top, it ablates by head
         "quick":  Size(0, 4,  0.0, 0, layers=1,  length=24, examples=1, held_out=4),
         "laptop": Size(0, 64, 0.0, 0, layers=12, length=24, examples=8, held_out=150),

@@ -23,6 +23,7 @@ from tutorial_lib.viz.text import pieces, table, tagged
 from tutorial_lib.viz.widgets.base import Live
 from tutorial_lib.viz.widgets.bertviz import Bertviz
 from tutorial_lib.viz.widgets.blanks import FillInTheBlank, guesses
+from tutorial_lib.viz.widgets.blocks import BlockPicker
 from tutorial_lib.viz.widgets.entity_map import EntityMap, flattened
 from tutorial_lib.viz.widgets.entity_swap import EntitySwap
 from tutorial_lib.viz.widgets.order import Factorisation
@@ -35,6 +36,7 @@ __all__ = [
     "AttentionMaps",
     "AttentionViewer",
     "Bertviz",
+    "BlockPicker",
     "EntityMap",
     "EntitySwap",
     "Factorisation",

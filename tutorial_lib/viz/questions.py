@@ -23,7 +23,12 @@ def question_for(model: Any, tokenizer: Tokenizer, text: str, pair: str = "") ->
     if kind == "Transformer":  # the token after the typed target, or else the first
         source, target = inputs[0], inputs[1] if pair.strip() else inputs[1][:, :1]
         return Question(lambda: model(source, target)[0, -1], piece)
-    if kind not in ("MaskedLM", "PermutationLM", "ErniePretrainer"):
+    if kind == "Writer":  # likewise. The last [P] is next to last, and the first follows the source
+        at = -2 if pair.strip() else int(inputs[2][0, 0].sum())
+        return Question(
+            lambda: model.logits(model.encoder(*inputs)[0, at])[: len(tokenizer)], piece
+        )
+    if kind not in ("MaskedLM", "PseudoMaskedLM", "PermutationLM", "ErniePretrainer"):
         raise ViewError(
             f"A {kind} has no single prediction to watch. Choose one, and pass it as "
             "HeadSwitchboard(model, Question(logits, label))."

@@ -10,16 +10,19 @@ import torch
 from torch import Tensor
 
 from tutorial_lib.core.hooks import beside, record_attention
+from tutorial_lib.core.masks import Slot
 from tutorial_lib.core.tokens import END, START
 from tutorial_lib.errors import CourseError, ViewError
-from tutorial_lib.models.bert.inputs import frame
-from tutorial_lib.models.blanks import BLANK
+from tutorial_lib.models.bert.inputs import frame, truncate
 from tutorial_lib.models.ernie.model import MARKS
 from tutorial_lib.models.ernie.typed import inputs_for, typed_row
 from tutorial_lib.models.transformer.translate import greedy_translate
+from tutorial_lib.models.unilm.inputs import lay_out, slot_inputs
+from tutorial_lib.models.unilm.seq2seq import pair_row
+from tutorial_lib.models.unilm.writing import write_greedily
 from tutorial_lib.models.xlnet.streams import context_first, stream_mask
 from tutorial_lib.pretrained.architectures import architecture_of, encoder_of
-from tutorial_lib.text.markers import Tokenizer, markers_of
+from tutorial_lib.text.markers import BLANK, Tokenizer, markers_of
 from tutorial_lib.text.offsets import locate
 from tutorial_lib.viz.labels import Tokens, as_tokens
 from tutorial_lib.viz.maps import AttentionMaps, Parts, require_length
@@ -127,6 +130,25 @@ def _two_streams(model: Any, tokenizer: Tokenizer, text: str, pair: str) -> Read
     )
 
 
+def slot_labels(labels: Sequence[str], slots: Sequence[Slot]) -> Tokens:
+    """UniLMv2's rows, from the labels of the text. M4 and P4 are the two masks at position 4."""
+    names = [f"{kind}{at}" if kind in ("M", "P") else labels[at] for kind, at, _ in slots]
+    return Tokens(names, [slot.kind for slot in slots])
+
+
+def _writer(model: Any, tokenizer: Tokenizer, text: str, pair: str) -> Reading:
+    """The slots of training. Without a target, the model's own is used."""
+    markers, whole = markers_of(tokenizer), spelled(tokenizer, text)[0]
+    source = truncate(whole, model.source_length, model.keep)
+    note = f"The model reads the {model.keep} {len(source)} tokens." * (source != whole)
+    target = spelled(tokenizer, pair)[0] if pair else write_greedily(model, markers, [source])[0]
+    framed, slots = pair_row(markers, source, target)
+    require_length(len(framed.tokens), model.encoder.config.max_length, "the model's")
+    rows = slot_labels(piece_labels(tokenizer, framed.tokens), slots)
+    inputs = slot_inputs(lay_out([(framed, slots)], markers.mask))
+    return Reading(inputs, {"self": Part("", rows, rows, note)})
+
+
 def _translator(model: Any, tokenizer: Tokenizer, text: str, pair: str) -> Reading:
     """Without a target, the model's own translation is used."""
     source_ids, source = spelled(tokenizer, text)
@@ -200,6 +222,7 @@ def _reader(model: Any) -> tuple[Callable[..., Reading], list[str]]:
     readers = {
         "GPT": (_plain, ["Text"]),
         "Transformer": (_translator, ["Source", "Target (empty: the model's own)"]),
+        "Writer": (_writer, ["Source", "Target (empty: the model's own)"]),
         "PermutationLM": (_two_streams, ["Text"]),
         **dict.fromkeys(WITH_ENTITIES, (_with_entities, ["Text"])),
     }

@@ -20,9 +20,8 @@ from tutorial_lib.models.ernie.inputs import (
 from tutorial_lib.models.ernie.model import MARKS
 from tutorial_lib.models.tagging import word_pieces
 from tutorial_lib.text.linking import Marked, Mention, words_in
-from tutorial_lib.text.markers import Tokenizer, markers_of
+from tutorial_lib.text.markers import BLANKS, Tokenizer, markers_of
 
-BLANKS = ("[MASK]", "<mask>")
 _SPECIAL = re.compile("({})".format("|".join(map(re.escape, MARKS + BLANKS))))
 HOW_TO_MARK = {
     0: "This model takes no marks.",

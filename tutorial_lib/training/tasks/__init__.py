@@ -1,7 +1,18 @@
 """A lesson's training as a command: one small file for each task."""
 
 from tutorial_lib.errors import CourseError
-from tutorial_lib.training.tasks import classify, ernie, mlm, span, tag, transe, translate, xlnet
+from tutorial_lib.training.tasks import (
+    classify,
+    ernie,
+    mlm,
+    pmlm,
+    seq2seq,
+    span,
+    tag,
+    transe,
+    translate,
+    xlnet,
+)
 from tutorial_lib.training.tasks.request import Report, Request
 
 TASKS = {
@@ -13,6 +24,8 @@ TASKS = {
     "xlnet": xlnet.train,
     "transe": transe.train,
     "ernie": ernie.train,
+    "pmlm": pmlm.train,
+    "seq2seq": seq2seq.train,
 }
 
 

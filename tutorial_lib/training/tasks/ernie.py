@@ -60,6 +60,10 @@ def _knowledge(request: Request) -> tuple[Tensor, Linker]:
 
 def _linker(request: Request, names: Names) -> Linker:
     if names.entities[0].endswith(".n.01") and names.entities == wordnet.linker().entities:
+        if request.names:
+            raise CourseError(
+                f"{request.graph} holds WordNet, whose names are fixed. Drop --names."
+            )
         return wordnet.linker()
     file = request.names
     aliases = read_table(Path(file), ["name", "entity"], request.encoding) if file else []

@@ -42,10 +42,14 @@ def starting_point(
         model.encoder = copy_for_training(model.encoder, size.layers, size.dropout)
         model.encoder.layers[: size.frozen].requires_grad_(False)
     model.encoder.embedding.requires_grad_(False)
-    for module in model.encoder.modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.p = size.dropout
+    set_dropout(model.encoder, size.dropout)
     return model, tokenizer
+
+
+def set_dropout(model: torch.nn.Module, share: float) -> None:
+    for module in model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = share
 
 
 def fit(model: Any, examples: list[Example], request: Request, size: Size, run: RunFolder) -> None:

@@ -33,7 +33,7 @@ class Request:
     text_column: str = "text"
     label_column: str = "label"
     pair_column: str | None = None  # the second text, for a classifier of pairs
-    keep: str = "first"  # which end of a long text a classifier reads
+    keep: str = "first"  # which end of a long text a classifier or a writer reads
     rate: float | None = None  # in place of the scale's
     graph: str | None = None  # ERNIE's: a file of facts, or a trained TransE
     names: str | None = None  # a table of other names for that graph's entities

@@ -6,6 +6,7 @@ from tutorial_lib.viz.diagrams.bert import bert_input, encoder_with_head, overla
 from tutorial_lib.viz.diagrams.course import course_map
 from tutorial_lib.viz.diagrams.ernie import aligned, ernie
 from tutorial_lib.viz.diagrams.search import search_tree
+from tutorial_lib.viz.diagrams.unilm import factorisations, slots
 from tutorial_lib.viz.diagrams.xlnet import recurrence, two_streams
 
 __all__ = [
@@ -16,12 +17,14 @@ __all__ = [
     "decoder_only",
     "encoder_with_head",
     "ernie",
+    "factorisations",
     "layer_paths",
     "multi_head",
     "norm_placement",
     "overlapping_windows",
     "recurrence",
     "search_tree",
+    "slots",
     "transformer",
     "two_streams",
 ]

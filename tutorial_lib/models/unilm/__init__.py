@@ -1,0 +1,1 @@
+"""UniLMv2: one BERT that learns to read and to write, through its mask alone."""

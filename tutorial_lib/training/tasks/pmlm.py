@@ -1,0 +1,127 @@
+"""Lesson 15's pretraining, on news stories or on a user's own text."""
+
+import random
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tutorial_lib.core.hooks import device_of, evaluating
+from tutorial_lib.data import reuters
+from tutorial_lib.data.splits import Splits
+from tutorial_lib.errors import CourseError
+from tutorial_lib.files import cache_folder, remove, scratch_beside
+from tutorial_lib.models.bert.model import BertConfig
+from tutorial_lib.models.ernie.objective import start_from_frequencies
+from tutorial_lib.models.unilm.inputs import lay_out
+from tutorial_lib.models.unilm.objective import (
+    PseudoMasked,
+    hidden_pair,
+    in_spans,
+    new_model,
+    slot_losses,
+)
+from tutorial_lib.pretrained.architectures import with_head
+from tutorial_lib.pretrained.folders import CONFIG, load, save
+from tutorial_lib.progress import notice
+from tutorial_lib.text.markers import Tokenizer, markers_of
+from tutorial_lib.text.vocabulary import train_wordpiece
+from tutorial_lib.training.devices import to_device
+from tutorial_lib.training.loop import Trainer
+from tutorial_lib.training.metrics import frequency_loss
+from tutorial_lib.training.scales import Size, current_scale, size_of
+from tutorial_lib.training.tasks import running_text
+from tutorial_lib.training.tasks.request import Report, Request, open_run
+from tutorial_lib.training.tasks.spelling import tell_of_unknowns
+
+POSITIONS = 256  # more than a window has, to leave room for a source and its target later
+KEYS = {"[M]": "loss", "[P]": "pseudo_loss"}
+Scores = dict[str, float]
+
+
+def train(request: Request) -> Report:
+    size = size_of("pmlm", request.scale)
+    splits = _splits(request, size)
+    loaded, tokenizer = load(request.init) if request.init else (None, _vocabulary(splits, size))
+    stream, held_out = running_text.streams(request, splits, tokenizer)
+    model = _starting_point(request, size, loaded, len(tokenizer), stream)
+    tell_of_unknowns(tokenizer, splits.train, "texts")
+    run = open_run("pmlm", request, size, splits)
+    if report := run.earlier_report():
+        return report
+
+    length = min(size.length - 3, model.encoder.config.max_length - 4, len(stream))
+    objective = PseudoMasked(stream, tokenizer, size.batch // size.length, length)
+    plan = running_text.pretraining_plan(request, size, len(stream))
+    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
+    return run.finish(model, tokenizer, *_scores(model, tokenizer, stream, held_out, length))
+
+
+def _vocabulary(splits: Splits[str], size: Size) -> Tokenizer:
+    return train_wordpiece(splits.train, size.vocab_size)
+
+
+def _starting_point(request: Request, size: Size, loaded: Any, pieces: int, stream: Tensor) -> Any:
+    torch.manual_seed(request.seed)
+    if loaded is None:
+        shape = size.d_model, size.heads, size.d_ff, size.layers
+        return new_model(BertConfig(pieces, *shape, POSITIONS, size.dropout), stream)
+    model = with_head(loaded, "pseudo_masked", None, str(request.init))
+    if not hasattr(loaded, "transform"):
+        start_from_frequencies(model, stream)
+    return model
+
+
+def _splits(request: Request, size: Size) -> Splits[str]:
+    if request.data not in (None, "reuters"):
+        return running_text.text_splits(request, size)
+    stories = reuters.stories().first(size.examples, size.held_out)
+    parts = stories.train, stories.dev, stories.test
+    return Splits(*([story.text for story in part] for part in parts))
+
+
+def _scores(
+    model: Any, tokenizer: Tokenizer, stream: Tensor, held_out: Tensor, length: int
+) -> tuple[Scores, Scores]:
+    """Both losses, on single tokens and on spans, with no answer left in plain sight."""
+    markers, rng = markers_of(tokenizer), random.Random(0)
+    batches = [
+        lay_out([hidden_pair(window, markers, rng) for window in part.tolist()], markers.mask)
+        for part in running_text.held_out_windows(held_out, length)
+    ]
+    with evaluating(model):
+        found = [slot_losses(model, to_device(batch, device_of(model))) for batch in batches]
+    spans = torch.cat([in_spans(batch) for batch in batches])
+    labels, metrics, baselines = torch.cat([batch["labels"] for batch in batches]), {}, {}
+    for prefix, chosen in (("", ~spans), ("span_", spans)):
+        for kind, key in KEYS.items() if chosen.any() else ():
+            losses = torch.cat([of_batch[kind] for of_batch in found]).cpu()
+            metrics[prefix + key] = float(losses[chosen].mean())
+            baselines[prefix + key] = frequency_loss(stream, labels[chosen], len(tokenizer))
+    return metrics, baselines
+
+
+def _kept() -> Path:
+    return cache_folder() / "from-lessons" / f"unilm-{current_scale()}"
+
+
+def keep_for_lesson_16(model: Any, tokenizer: Tokenizer) -> None:
+    """It takes the place of the model from an earlier run of the lesson."""
+    with scratch_beside(_kept()) as scratch:
+        save(model, tokenizer, scratch)
+        remove(_kept())
+        scratch.rename(_kept())
+
+
+def model_of_lesson_15() -> tuple[Any, Tokenizer]:
+    if (_kept() / CONFIG).is_file():
+        try:
+            return load(_kept())
+        except CourseError:
+            notice("The model that lesson 15 saved does not fit the library's UniLM.")
+    notice("Pretraining lesson 15's model first. That takes a few minutes, once.")
+    with scratch_beside(_kept()) as scratch:
+        train(Request(scratch))
+        keep_for_lesson_16(*load(scratch))
+    return load(_kept())

@@ -1,0 +1,168 @@
+"""Lesson 16's fine-tuning, on stories and headlines or on a user's own pairs."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tutorial_lib.data import asking, labelled, reuters
+from tutorial_lib.data.parallel import SentencePair, split_pairs
+from tutorial_lib.data.readers import read_table
+from tutorial_lib.data.splits import Splits
+from tutorial_lib.models.bert.inputs import truncate
+from tutorial_lib.models.bert.model import BertConfig
+from tutorial_lib.models.ernie.objective import start_from_frequencies
+from tutorial_lib.models.transformer.objective import IdPair
+from tutorial_lib.models.unilm.seq2seq import Writer, Writing, freeze_bottom
+from tutorial_lib.models.unilm.writing import write_greedily
+from tutorial_lib.pretrained.architectures import with_head
+from tutorial_lib.pretrained.folders import load
+from tutorial_lib.progress import notice, progress
+from tutorial_lib.text.markers import Markers, Tokenizer, markers_of
+from tutorial_lib.training.baselines import best_lead, lead
+from tutorial_lib.training.loop import Trainer
+from tutorial_lib.training.metrics import evaluate, frequency_loss, rouge
+from tutorial_lib.training.scales import Size, size_of
+from tutorial_lib.training.tasks.finetune import set_dropout
+from tutorial_lib.training.tasks.request import Report, Request, open_run, triangle_plan
+from tutorial_lib.training.tasks.spelling import as_text, tell_of_accents, tell_of_unknowns
+
+SMOOTHING, SOURCE_BONUSES = 0.1, (0.0, 1.5)
+MAX_EPOCHS, MIN_STEPS = 10, 100  # for a small file
+OWN_SOURCES, LONGEST_TARGET = 4, 64  # a user's sources may be four times as long as the lesson's
+HEADLINE, AT_ONCE = 20, 50
+
+
+def train(request: Request) -> Report:
+    size = size_of("seq2seq", request.scale)
+    splits = _splits(request, size)
+    model, tokenizer, pairs = _starting_point(request, size, splits.train)
+    run = open_run("seq2seq", request, size, splits)
+    if report := run.earlier_report():
+        return report
+
+    markers = markers_of(tokenizer)
+    objective = Writing(pairs, markers, size.batch, SMOOTHING, request.seed)
+    steps = min(size.steps, max(MIN_STEPS, MAX_EPOCHS * len(objective.batches)))
+    plan = triangle_plan(request, size, steps, _rate(size, model.encoder.config.d_model))
+    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
+
+    def score(part: Sequence[SentencePair], bonus: float) -> float:
+        model.source_bonus = bonus
+        written = write(model, tokenizer, [pair.source for pair in part])
+        return fmean(rouge(written, [pair.target for pair in part]))
+
+    best = max(SOURCE_BONUSES, key=partial(score, splits.dev))  # a translation would want none
+    tests = encoded(splits.test, tokenizer, model.source_length, model.target_length, model.keep)
+    metrics = {"loss": held_out_loss(model, tests, markers), "rouge1": score(splits.test, best)}
+    sources, references = zip(*splits.test, strict=True)
+    seen, wanted = labels_of(pairs, markers), labels_of(tests, markers)
+    baselines = {"loss": frequency_loss(seen, wanted, len(tokenizer))}
+    baselines["rouge1"] = fmean(rouge(lead(sources, best_lead(splits.dev)), references))
+    return run.finish(model, tokenizer, metrics, baselines)
+
+
+def _starting_point(
+    request: Request, size: Size, texts: Sequence[SentencePair]
+) -> tuple[Writer, Tokenizer, list[IdPair]]:
+    """A model whose limits suit the texts, and the texts as it will see them."""
+    torch.manual_seed(request.seed)
+    loaded, tokenizer = load(name := request.init or size.model)
+    start = with_head(loaded, "pseudo_masked", None, name)
+    sources, targets = zip(*texts, strict=True)
+    longest = max(len(tokenizer.encode(target)) for target in targets)
+    lengths = _lengths(request, size, start.encoder.config, longest)
+    pairs = encoded(texts, tokenizer, *lengths, request.keep)
+    for side, (what, length) in enumerate(zip(("sources", "targets"), lengths, strict=True)):
+        tell_of_unknowns(tokenizer, (sources, targets)[side], what)
+        if full := sum(len(pair[side]) == length for pair in pairs):
+            notice(f"{full:,} {what} fill all {length} tokens, and were cut if longer.")
+    tell_of_accents(tokenizer, targets)
+
+    model = Writer(start.encoder, *lengths, _rarely_repeated(pairs), keep=request.keep)
+    model.load_state_dict(start.state_dict())
+    if not hasattr(loaded, "transform"):
+        start_from_frequencies(model, labels_of(pairs, markers_of(tokenizer)))
+    set_dropout(model, size.dropout)
+    freeze_bottom(model.encoder, 0 if request.init else size.frozen)
+    # A model from `course train pmlm` has never used its later positions.
+    model.encoder.embedding.positions.requires_grad_(bool(request.init))
+    return model, tokenizer, pairs
+
+
+def _lengths(request: Request, size: Size, config: BertConfig, longest: int) -> tuple[int, int]:
+    """The most tokens of a source and of a target. The markers need positions too."""
+    room = config.max_length - 4
+    if request.data in (None, "reuters"):
+        source, target = size.length, HEADLINE
+    else:
+        source, target = OWN_SOURCES * size.length, LONGEST_TARGET
+    target = min(target, room // 2, longest + longest // 2 + 1)
+    return min(source, room - target), target
+
+
+def encoded(
+    pairs: Sequence[SentencePair],
+    tokenizer: Tokenizer,
+    source_length: int,
+    target_length: int,
+    keep: str = "first",
+) -> list[IdPair]:
+    sources = (truncate(tokenizer.encode(pair.source), source_length, keep) for pair in pairs)
+    targets = (tokenizer.encode(pair.target)[:target_length] for pair in pairs)
+    return list(zip(sources, targets, strict=True))
+
+
+def labels_of(pairs: Sequence[IdPair], markers: Markers) -> Tensor:
+    return torch.tensor([token for _, target in pairs for token in [*target, markers.sep]])
+
+
+def held_out_loss(model: Any, pairs: Sequence[IdPair], markers: Markers) -> float:
+    testing = Writing(pairs, markers, AT_ONCE, smoothing=0.0)
+    return evaluate(model, testing, map(testing.batch, range(len(testing.batches))))["loss"]
+
+
+def _rarely_repeated(pairs: Sequence[IdPair]) -> int:
+    """The shortest run of tokens that hardly any target has twice, and so is safe to block."""
+
+    def repeats(target: list[int], n: int) -> bool:
+        runs = [tuple(target[at : at + n]) for at in range(len(target) - n + 1)]
+        return len(set(runs)) < len(runs)
+
+    return next(n for n in count(2) if fmean(repeats(target, n) for _, target in pairs) < 0.03)
+
+
+def _rate(size: Size, d_model: int) -> float:
+    """The scale's rate suits its own model, of width 384. A wider one needs gentler steps."""
+    return size.rate * min(2, (384 / d_model) ** 2)
+
+
+def write(
+    model: Any, tokenizer: Tokenizer, texts: Sequence[str], keep: str | None = None
+) -> list[str]:
+    sources = [
+        truncate(tokenizer.encode(t), model.source_length, keep or model.keep) for t in texts
+    ]
+    groups = [sources[at : at + AT_ONCE] for at in range(0, len(sources), AT_ONCE)]
+    return [
+        as_text(tokenizer, ids)
+        for group in progress(groups, "writing", disable=len(groups) < 2)
+        for ids in write_greedily(model, markers_of(tokenizer), group)
+    ]
+
+
+def _splits(request: Request, size: Size) -> Splits[SentencePair]:
+    if request.data in (None, "reuters"):
+        return reuters.headlines().first(size.examples, size.held_out)
+    if request.data == "squad-questions":
+        return asking.plain_pairs().first(size.examples, size.held_out)
+    if request.data == "xquad":
+        return asking.marked_pairs(labelled.xquad()).first(size.examples, size.held_out)
+    columns = [request.source_column, request.target_column]
+    rows = read_table(Path(str(request.data)), columns, request.encoding)
+    return split_pairs([SentencePair(*row) for row in rows]).first(None, size.held_out)
