@@ -151,6 +151,12 @@ def test_they_run_on_the_lessons_data(course):
     )
 
 
+def test_other_names_for_wordnets_own_vectors_are_refused(course):
+    course("train", "transe", "--steps", 1, "--out", "kg")
+    options = "--graph", "kg", "--names", "names.csv", "--out", "ernie"
+    assert "names are fixed" in course("train", "ernie", *options, status=2)
+
+
 def test_the_study_resumes_and_has_what_the_recorded_one_has(course):
     command = "study", "ernie", "--seeds", 1, "--out", "study.json", "--json"
     results = course(*command)

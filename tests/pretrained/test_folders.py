@@ -6,7 +6,7 @@ import tokenizers
 import torch
 
 from tutorial_lib import CourseError, load, save
-from tutorial_lib.pretrained import folders
+from tutorial_lib.pretrained import companions
 
 FILES = ["config.json", "merges.txt", "model.safetensors", "vocab.json"]
 
@@ -43,7 +43,7 @@ def test_a_failed_save_leaves_nothing(transformer, tokenizer, tmp_path, monkeypa
     def disk_full(*_):
         raise OSError("No space left")
 
-    monkeypatch.setattr(folders, "write_tokenizer", disk_full)
+    monkeypatch.setattr(companions, "write_tokenizer", disk_full)
     with pytest.raises(OSError, match="No space"):
         save(transformer, tokenizer, tmp_path / "model")
     assert list(tmp_path.iterdir()) == []

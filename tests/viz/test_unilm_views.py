@@ -16,7 +16,17 @@ def writer(bert):
 
 def test_a_writers_view_has_its_slots_and_says_what_was_cut(writer, wordpiece):
     maps = viz.attention_of(writer, wordpiece, "yes the rain in", "plain")["self"]
-    assert maps.queries.labels == "[CLS] the rain in [SEP] P5 plain P6 [SEP]".split()
+    assert maps.queries.labels == [
+        "[CLS]",
+        "the",
+        "rain",
+        "in",
+        "[SEP]",
+        "P5",
+        "plain",
+        "P6",
+        "[SEP]",
+    ]
     assert "last 3 tokens" in maps.note
 
 
