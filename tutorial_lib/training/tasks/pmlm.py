@@ -1,6 +1,7 @@
 """Lesson 15's pretraining, on news stories or on a user's own text."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +76,8 @@ def _starting_point(request: Request, size: Size, loaded: Any, pieces: int, stre
 
 def _splits(request: Request, size: Size) -> Splits[str]:
     if request.data not in (None, "reuters"):
-        return running_text.text_splits(request, size)
+        sentences = size.examples and 10 * size.examples  # the scale counts whole stories
+        return running_text.text_splits(request, replace(size, examples=sentences))
     stories = reuters.stories().first(size.examples, size.held_out)
     parts = stories.train, stories.dev, stories.test
     return Splits(*([story.text for story in part] for part in parts))
