@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import transformers
+from toy_files import write
 
 import tutorial_lib
 from tutorial_lib.data.downloads import available
@@ -17,12 +18,6 @@ FILLERS = ["the", "in", "stays", "mainly", "plain"]
 
 def filler(number, words=4):
     return " ".join(random.Random(number).choices(FILLERS, k=words))
-
-
-def write(name, lines):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_text("\n".join(lines), encoding="utf-8")
-    return name
 
 
 @pytest.fixture

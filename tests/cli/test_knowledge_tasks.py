@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from toy_files import write
 
 import tutorial_lib
 from tutorial_lib.models.bert.model import Bert, BertConfig, MaskedLM
@@ -16,11 +17,6 @@ from tutorial_lib.training import studies
 KINDS = ["bird", "fish", "tool"]
 THINGS = [f"Ding{i}" for i in range(150)]  # all are [UNK], so only the graph tells them apart
 WORDS = ["we", "saw", "the", "and", "then", "left", "a", "b", "c", "d", "."]
-
-
-def write(name, lines):
-    Path(name).write_text("\n".join(lines), encoding="utf-8")
-    return name
 
 
 def sentence(number, thing):

@@ -1,32 +1,17 @@
 """`course train pmlm | seq2seq`, and what can be done with their models."""
 
-import random
 from pathlib import Path
 
 import pytest
 import torch
+from toy_files import PAIRS, filler, pretraining, write
 
 import tutorial_lib
 from tutorial_lib.models.bert.model import MaskedLM
 from tutorial_lib.training.predict import predict
 from tutorial_lib.training.tasks import pmlm, seq2seq, spelling
 
-PAIRS = ["new york", "los angeles", "san diego"]
 LOSSES = {"loss", "pseudo_loss", "span_loss", "span_pseudo_loss"}
-
-
-def write(name, lines):
-    Path(name).write_text("\n".join(lines), encoding="utf-8")
-    return name
-
-
-def filler(number):
-    return " ".join(random.Random(number).choices(["a", "b", "c", "d", "e"], k=4))
-
-
-def pretrain(steps):
-    lines = [f"{filler(i)} in {PAIRS[i % 3]} today" for i in range(400)]
-    return "train", "pmlm", "--data", write("a.txt", lines), "--steps", steps, "--out", "model"
 
 
 def pairs_file(target=lambda i: f"today {PAIRS[i % 3]}"):
@@ -42,7 +27,7 @@ def test_it_runs_on_the_lessons_corpus(task, keys, course):
 
 
 def test_it_learns_to_fill_linked_blanks_then_to_write_and_to_classify(course):
-    report = course(*pretrain(600), "--json")
+    report = course(*pretraining("pmlm", 600), "--json")
     assert all(report["metrics"][key] < report["baselines"][key] - 0.7 for key in LOSSES)
     texts = "a b in [MASK] [MASK] today c\n\na in los <mask> today"
     pair, empty, word = course("predict", "model", texts, "--json")["predictions"]
@@ -67,7 +52,7 @@ def test_it_learns_to_fill_linked_blanks_then_to_write_and_to_classify(course):
 @pytest.mark.parametrize("task", ["pmlm", "mlm", "seq2seq"])
 @pytest.mark.parametrize("start", ["model", "bert"])
 def test_training_goes_on_from_the_encoder_and_its_head(task, start, course, bert, wordpiece):
-    course(*pretrain(2))
+    course(*pretraining("pmlm", 2))
     tutorial_lib.save(MaskedLM(bert), wordpiece, "bert")
     data = pairs_file() if task == "seq2seq" else "a.txt"
     course("train", task, "--data", data, "--init", start, "--steps", 3, "--out", "next")
@@ -76,7 +61,7 @@ def test_training_goes_on_from_the_encoder_and_its_head(task, start, course, ber
 
 
 def test_targets_that_repeat_themselves_are_not_blocked(course):
-    course(*pretrain(2))
+    course(*pretraining("pmlm", 2))
     data = pairs_file(lambda i: "a b a b c")
     course("train", "seq2seq", "--data", data, "--init", "model", "--steps", 2, "--out", "writer")
     assert tutorial_lib.load("writer")[0].no_repeat == 3
@@ -108,7 +93,7 @@ def test_the_user_is_told_what_the_vocabulary_loses(wordpiece, capsys):
 
 
 def test_what_does_not_fit_is_explained(course, gpt, tokenizer):
-    course(*pretrain(2))
+    course(*pretraining("pmlm", 2))
     tutorial_lib.save(gpt, tokenizer, "gpt")
     wrong_columns = write("b.csv", ["text,label", "a,b"])
     for arguments, message in [

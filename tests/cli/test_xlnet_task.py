@@ -1,28 +1,11 @@
 """`course train xlnet`, and what can be done with its model."""
 
 import json
-import random
-from pathlib import Path
 
 import pytest
+from toy_files import PAIRS, filler, pretraining, write
 
 import tutorial_lib
-
-PAIRS = ["new york", "los angeles", "san diego"]
-
-
-def write(name, lines):
-    Path(name).write_text("\n".join(lines), encoding="utf-8")
-    return name
-
-
-def filler(number):
-    return " ".join(random.Random(number).choices(["a", "b", "c", "d", "e"], k=4))
-
-
-def pretrain(steps):
-    lines = [f"{filler(i)} in {PAIRS[i % 3]} today" for i in range(400)]
-    return "train", "xlnet", "--data", write("a.txt", lines), "--steps", steps, "--out", "model"
 
 
 def test_it_runs_on_the_lessons_corpus(course):
@@ -31,7 +14,7 @@ def test_it_runs_on_the_lessons_corpus(course):
 
 
 def test_it_learns_to_fill_linked_blanks_and_then_a_task(course):
-    report = course(*pretrain(700), "--rate", 0.005, "--json")
+    report = course(*pretraining("xlnet", 700), "--rate", 0.005, "--json")
     assert report["metrics"]["loss"] < report["baselines"]["loss"] - 1
     texts = "a b in [MASK] [MASK] today c\n\na in los <mask> today"
     pair, empty, word = course("predict", "model", texts, "--json")["predictions"]
@@ -53,7 +36,7 @@ def test_it_learns_to_fill_linked_blanks_and_then_a_task(course):
 
 @pytest.mark.parametrize("task", ["xlnet", "tag", "span"])
 def test_other_trainings_start_from_it(task, course):
-    course(*pretrain(2))
+    course(*pretraining("xlnet", 2))
     question = {"question": "in?", "answers": [{"text": "york", "answer_start": 0}]}
     passages = [{"context": f"york {filler(i)}", "qas": [question]} for i in range(60)]
     write("a.json", [json.dumps({"data": [{"paragraphs": passages}]})])
@@ -66,7 +49,7 @@ def test_other_trainings_start_from_it(task, course):
 
 
 def test_what_does_not_fit_is_explained(course, bert, wordpiece):
-    course(*pretrain(2))
+    course(*pretraining("xlnet", 2))
     tutorial_lib.save(bert, wordpiece, "bert")
     for arguments, message in [
         (["predict", "model", "[MASK]\nno blank"], "line 2: The text needs at least one"),

@@ -1,6 +1,5 @@
 """Sentences and the questions that people asked about them, from SQuAD."""
 
-import re
 from collections.abc import Sequence
 from itertools import islice
 
@@ -9,7 +8,7 @@ from tutorial_lib.data.documents import SENTENCE_END
 from tutorial_lib.data.fetch import fetch
 from tutorial_lib.data.formats import Question
 from tutorial_lib.data.parallel import SentencePair, join_words
-from tutorial_lib.data.splits import Splits, shuffled
+from tutorial_lib.data.splits import Splits, letters, shuffled
 
 REACH = 7  # words on each side of an answer
 HELD_OUT = 500
@@ -40,10 +39,6 @@ def marked_pairs(splits: Splits[Question]) -> Splits[SentencePair]:
     return Splits(pairs(splits.train), pairs(splits.dev), pairs(splits.test))
 
 
-def _letters(text: str) -> str:
-    return re.sub(r"\W+", "", text.casefold())
-
-
 def _plain_pairs(part: str) -> list[SentencePair]:
     def read(side: str) -> list[str]:
         text = (fetch("squad-questions") / f"{side}-{part}.txt").read_text(encoding="utf-8")
@@ -61,7 +56,7 @@ def plain_pairs() -> Splits[SentencePair]:
     """
     xquad = labelled.xquad()
     passages = {q.passage for q in [*xquad.train, *xquad.dev, *xquad.test]}
-    in_xquad = _letters(" ".join(sorted(passages)))
-    fresh = (pair for pair in _plain_pairs("dev") if _letters(pair.source) not in in_xquad)
+    in_xquad = letters(" ".join(sorted(passages)))
+    fresh = (pair for pair in _plain_pairs("dev") if letters(pair.source) not in in_xquad)
     held_out = list(islice(fresh, 2 * HELD_OUT))
     return Splits(_plain_pairs("test"), held_out[:HELD_OUT], held_out[HELD_OUT:])

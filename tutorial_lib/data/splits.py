@@ -25,10 +25,14 @@ class Splits(Generic[Item]):
         return Splits(self.train[:examples], self.dev[:held_out], self.test[:held_out])
 
 
+def letters(text: str) -> str:
+    """The text without its case, spacing and punctuation."""
+    return re.sub(r"\W+", "", text.casefold())
+
+
 def identity(text: str) -> bytes:
     """The same for texts that differ only in case, spacing or punctuation."""
-    letters = re.sub(r"\W+", "", text.casefold()) or text
-    return hashlib.sha256(letters.encode("utf-8")).digest()
+    return hashlib.sha256((letters(text) or text).encode("utf-8")).digest()
 
 
 def shuffled(items: Sequence[Item], text_of: Callable[[Item], str] = str) -> list[Item]:

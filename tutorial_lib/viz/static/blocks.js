@@ -46,17 +46,7 @@ function slotMaps(parent, { slots, weights }, readout) {
   parent.replaceChildren();
   const values = weightsIn(weights);
   const weightAt = (row, key) => values[row * slots.length + key];
-  for (const kind of ["mask", "attention"]) {
-    const box = element("div", `wsw-${kind}`, parent);
-    element("div", "wsw-title", box, kind);
-    const at = (row, key) => (kind === "mask" && weightAt(row, key) !== HIDDEN ? 0.6 : weightAt(row, key));
-    const mark = heatMap(box, { queries: slots, keys: slots, at, top: 1 }, (row, key) => {
-      if (!(slots[row] && slots[key])) return;
-      mark(row, key);
-      const amount = weightAt(row, key) === HIDDEN ? "hidden" : weightAt(row, key).toFixed(3);
-      readout.replaceChildren(token(slots[row]), " → ", token(slots[key]), `: ${amount}`);
-    });
-  }
+  maskAndAttention(parent, "", slots, slots, weightAt, readout);
 }
 
 function predictions(parent, { labels, guesses }) {

@@ -46,6 +46,21 @@ function heatMap(parent, { queries, keys, at, top }, point) {
   };
 }
 
+// Two heat maps side by side: where a head may look, and where it does.
+function maskAndAttention(parent, prefix, rows, keys, weightAt, readout) {
+  for (const kind of ["mask", "attention"]) {
+    const box = element("div", `wsw-${kind}`, parent);
+    element("div", "wsw-title", box, prefix + kind);
+    const at = (row, key) => (kind === "mask" && weightAt(row, key) !== HIDDEN ? 0.6 : weightAt(row, key));
+    const mark = heatMap(box, { queries: rows, keys, at, top: 1 }, (row, key) => {
+      if (!(rows[row] && keys[key])) return;
+      mark(row, key);
+      const amount = weightAt(row, key) === HIDDEN ? "hidden" : weightAt(row, key).toFixed(3);
+      readout.replaceChildren(token(rows[row]), " → ", token(keys[key]), `: ${amount}`);
+    });
+  }
+}
+
 function arcs(parent, { queries, keys, at, top }, point) {
   const area = element("div", "wsw-arcs", parent);
   const side = (title, labels, onEnter) => {

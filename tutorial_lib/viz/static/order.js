@@ -22,17 +22,7 @@ function orderChips(parent, { labels, order, first_target: firstTarget }, move) 
 
 function stream(parent, name, rows, keys, weightAt, readout) {
   const area = element("div", `wsw-stream wsw-${name}`, parent);
-  for (const kind of ["mask", "attention"]) {
-    const box = element("div", `wsw-${kind}`, area);
-    element("div", "wsw-title", box, `${name} stream: ${kind}`);
-    const at = (row, key) => (kind === "mask" && weightAt(row, key) !== HIDDEN ? 0.6 : weightAt(row, key));
-    const mark = heatMap(box, { queries: rows, keys, at, top: 1 }, (row, key) => {
-      if (!(rows[row] && keys[key])) return;
-      mark(row, key);
-      const amount = weightAt(row, key) === HIDDEN ? "hidden" : weightAt(row, key).toFixed(3);
-      readout.replaceChildren(token(rows[row]), " → ", token(keys[key]), `: ${amount}`);
-    });
-  }
+  maskAndAttention(area, `${name} stream: `, rows, keys, weightAt, readout);
 }
 
 function render({ model, el }) {
