@@ -15,6 +15,7 @@ dependencies:
   - ipykernel>=6
   - ipywidgets>=7.7
   - jaxtyping>=0.2.34
+  - jinja2>=3
   - jupyterlab>=4
   - matplotlib-base>=3.8
   - nbclient>=0.8
@@ -24,6 +25,7 @@ dependencies:
   - pillow>=9.1
   - platformdirs>=4
   - pooch>=1.8
+  - psutil>=5.9
   - rouge-score>=0.1.2
   - sacrebleu>=2.4
   - safetensors>=0.4.3

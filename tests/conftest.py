@@ -1,9 +1,12 @@
+import json
 import os
+import sys
 
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from tutorial_lib import cli
 from tutorial_lib.models.bert.model import Bert, BertConfig
 from tutorial_lib.models.gpt import GPT, GPTConfig
 from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
@@ -63,3 +66,21 @@ def wordpiece():
 def bert(wordpiece):
     config = BertConfig(len(wordpiece), d_model=32, heads=2, d_ff=32, layers=2, max_length=64)
     return Bert(config).eval()
+
+
+@pytest.fixture
+def course(tmp_path, monkeypatch, capsys):
+    """Run a command in an empty folder. With --json, the result is parsed."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        monkeypatch.setattr(sys, "argv", ["course", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert stop.value.code == status, err
+        if "--json" in arguments:
+            return json.loads(out)
+        return err if status == 2 else out
+
+    return run

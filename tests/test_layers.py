@@ -18,6 +18,7 @@ LAYERS = [
     "viz",
     "checks",
     "lessons",
+    "classroom",
     "cli",
 ]
 

@@ -106,7 +106,7 @@ def _likely_mistake(
     return best
 
 
-def _brief(value: Any) -> str:
+def brief(value: Any) -> str:
     if isinstance(value, Tensor) and value.numel() > 12:
         return f"a tensor of shape {tuple(value.shape)}"
     text = "a layer" if callable(value) else repr(value)
@@ -114,7 +114,7 @@ def _brief(value: Any) -> str:
 
 
 def _describe(arguments: Sequence, found: Any, expected: Any) -> str:
-    call = "Given " + ", ".join(map(_brief, arguments))
+    call = "Given " + ", ".join(map(brief, arguments))
     if isinstance(found, Exception):
         return f"{call}, your function raised {type(found).__name__}: {found}"
     if found is None:
@@ -129,4 +129,4 @@ def _describe(arguments: Sequence, found: Any, expected: Any) -> str:
         if expected.numel() > 12:
             gap = (found.detach().cpu().double() - expected.detach().double()).abs().max()
             return f"{call}, the shape is right, but the values are off by up to {gap:.2g}."
-    return f"{call}, the result should be {_brief(expected)}, but yours is {_brief(found)}."
+    return f"{call}, the result should be {brief(expected)}, but yours is {brief(found)}."

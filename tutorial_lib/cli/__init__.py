@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tutorial_lib.cli import lessons, machine, models, view
+from tutorial_lib.cli import classroom, lessons, machine, models, view
 from tutorial_lib.errors import CourseError
 
 app = typer.Typer(
@@ -29,6 +29,9 @@ for command in (
     models.predict,
     view.view,
     models.export,
+    classroom.release,
+    classroom.grade,
+    classroom.check,
 ):
     app.command()(command)
 

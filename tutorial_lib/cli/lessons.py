@@ -8,15 +8,18 @@ from typing import Annotated
 import typer
 
 from tutorial_lib.cli.common import AsJson, Scale, report, run_module
-from tutorial_lib.lessons.library import checkout, copy_lessons, lesson_files
+from tutorial_lib.lessons.library import checkout, copy_lessons, lesson_files, notebooks_in
 from tutorial_lib.training.scales import current_scale
 
 Lessons = Annotated[list[str] | None, typer.Argument(help="Numbers, names or paths. Default: all.")]
 
 
 def init(folder: Path, as_json: AsJson = False) -> None:
-    """Copy the lessons to a folder, never over your edits."""
+    """Copy the lessons and assignments to a folder, never over your edits."""
     result = copy_lessons(folder, lesson_files())
+    assignments = copy_lessons(folder / "assignments", notebooks_in("assignments"))
+    result.copied += [f"assignments/{name}" for name in assignments.copied]
+    result.kept_back += [f"assignments/{name}" for name in assignments.kept_back]
     lines = [f"The lessons are in {folder} ({len(result.copied)} new or updated)."]
     lines += [
         f"Kept your {name}. The course has a newer one: rename yours and run this again to get it."

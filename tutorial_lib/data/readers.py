@@ -81,6 +81,21 @@ def read_table(path: Path, columns: Sequence[str], encoding: str | None = None) 
     return complete
 
 
+def read_sheet(
+    path: Path, keys: Sequence[str], encoding: str | None = None
+) -> tuple[list[str], list[Row]]:
+    """The headings and every row of a CSV or TSV file whose header has one of the `keys`."""
+    text = read_text(path, encoding)
+    lines = text.split("\n")
+    for key in keys:
+        if found := _header_with(path, lines, [key]):
+            return found[2], list(_rows_under(path, lines, *found))
+    raise CourseError(
+        f"{path}, line 1: expected a header with a column called {' or '.join(map(repr, keys))}, "
+        f"but found {lines[0][:80]!r}."
+    )
+
+
 def _plain(name: str) -> str:
     return name.strip().casefold()
 
@@ -103,9 +118,9 @@ def _json_rows(path: Path, text: str, columns: Sequence[str]) -> Iterator[Row]:
         yield number, ["" if value is None else str(value).strip() for value in values]
 
 
-def _find_header(
+def _header_with(
     path: Path, lines: list[str], columns: Sequence[str]
-) -> tuple[int, str, list[str]]:
+) -> tuple[int, str, list[str]] | None:
     """The header's index, the delimiter and the names. The wanted names settle all three."""
     for index, line in enumerate(lines[:TITLE_LINES]):
         for delimiter in "\t,;|":
@@ -116,18 +131,25 @@ def _find_header(
             if all(_plain(column) in names for column in columns):
                 if twice := [column for column in columns if names.count(_plain(column)) > 1]:
                     raise CourseError(f"{path}, line {index + 1}: two columns are {twice[0]!r}.")
-                return index, delimiter, names
-    raise CourseError(
-        f"{path}, line 1: expected a header with the columns {' and '.join(columns)}, but found "
-        f"{lines[0][:80]!r}. Add a header, or name your columns with an option such as "
-        "--source-column or --text-column."
-    )
+                return index, delimiter, [cell.strip() for cell in cells]
+    return None
 
 
 def _delimited_rows(path: Path, text: str, columns: Sequence[str]) -> Iterator[Row]:
     lines = text.split("\n")
-    header, delimiter, names = _find_header(path, lines, columns)
-    wanted = [names.index(_plain(column)) for column in columns]
+    if not (found := _header_with(path, lines, columns)):
+        raise CourseError(
+            f"{path}, line 1: expected a header with the columns {' and '.join(columns)}, but "
+            f"found {lines[0][:80]!r}. Add a header, or name your columns with an option such as "
+            "--source-column or --text-column."
+        )
+    wanted = [list(map(_plain, found[2])).index(_plain(column)) for column in columns]
+    return ((n, [cells[i] for i in wanted]) for n, cells in _rows_under(path, lines, *found))
+
+
+def _rows_under(
+    path: Path, lines: list[str], header: int, delimiter: str, names: list[str]
+) -> Iterator[Row]:
     body = lines[header + 1 :]
     quoting = _quoting(body, delimiter, len(names))
     source = io.StringIO("\n".join(body))
@@ -144,7 +166,7 @@ def _delimited_rows(path: Path, text: str, columns: Sequence[str]) -> Iterator[R
                     f"Put double quotes around text that contains {delimiter!r}."
                 )
             if any(cells):
-                yield number, [cells[i] if i < len(cells) else "" for i in wanted]
+                yield number, (cells + [""] * len(names))[: len(names)]
             number = header + 2 + reader.line_num
     except csv.Error as error:
         raise CourseError(

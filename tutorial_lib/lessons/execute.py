@@ -48,6 +48,7 @@ def execute(notebook: NotebookNode, name: str, scale: str, cell_seconds: int = 1
             record_timing=False,
             store_widget_state=False,
             coalesce_streams=True,
+            skip_cells_with_tag="",  # an assignment's experiment is skipped by graders only
             on_cell_execute=lambda cell, **_: running.append(cell),
             on_cell_executed=lambda **_: bar.update(),
         )

@@ -18,10 +18,14 @@ def checkout() -> Path | None:
     return None if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent
 
 
+def notebooks_in(folder: str = "") -> list[Path]:
+    """The lessons, or the notebooks in "assignments" or "instructor" beside them."""
+    return sorted(((checkout() or PACKAGE) / "notebooks" / folder).glob("*.ipynb"))
+
+
 def lesson_files(names: Sequence[str] = ()) -> list[Path]:
     """All the lessons, or those picked by number ("4", "04"), by name or by path."""
-    lessons = sorted(((checkout() or PACKAGE) / "notebooks").glob("*.ipynb"))
-    picked = []
+    lessons, picked = notebooks_in(), []
     for name in names:
         if name.endswith(".ipynb") and Path(name).is_file():
             picked.append(Path(name))

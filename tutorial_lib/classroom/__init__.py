@@ -1,0 +1,1 @@
+"""Release assignments and grade them. Students' notebooks use only `checking`."""

@@ -1,0 +1,93 @@
+"""One student's points, and the flags that keep a zero from being silent."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from tutorial_lib.classroom.assignment import Assignment, Question
+from tutorial_lib.classroom.matching import Work
+from tutorial_lib.classroom.steps import STOPPED, Outcome, Step
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    question: str
+    is_hidden: bool
+    earned: float
+    points: float
+    outcome: Outcome
+
+
+@dataclass
+class Result:
+    work: Work | None = None  # None if there was nothing to grade
+    checks: list[Check] = field(default_factory=list)
+    cells: list[tuple[Step, Outcome]] = field(default_factory=list)  # the steps that are no checks
+    flags: list[tuple[str, str]] = field(default_factory=list)  # a status, and the reason
+    marks: dict[str, float | None] = field(default_factory=dict)  # of the written questions
+    adjustment: float | None = None
+    comment: str = ""
+
+    def checks_of(self, question: Question) -> list[Check]:
+        return [check for check in self.checks if check.question == question.name]
+
+    def points_for(self, question: Question) -> float | None:
+        if question.is_written:
+            return self.marks.get(question.name)
+        return sum(check.earned for check in self.checks_of(question)) if self.work else None
+
+    @property
+    def score(self) -> float | None:
+        """None, and not 0, if nothing was graded or entered."""
+        parts = [*(check.earned for check in self.checks), *self.marks.values(), self.adjustment]
+        known = [part for part in parts if part is not None]
+        return round(sum(known), 6) if known else None
+
+    @property
+    def status(self) -> str:
+        statuses = list(dict.fromkeys(status for status, _ in self.flags))
+        statuses += ["unmarked"] if self.work and None in self.marks.values() else []
+        return " ".join(statuses) or "graded"
+
+    @property
+    def notes(self) -> str:
+        return " ".join(dict.fromkeys(reason for _, reason in self.flags))
+
+
+def result_of(
+    assignment: Assignment, work: Work, outcomes: list[Outcome], broken: Collection[str] = ()
+) -> Result:
+    """`broken` names the checks that the instructor's own solution fails."""
+    result = Result(work, flags=[("review", doubt) for doubt in work.doubts])
+    cells = {cell.name: cell for cell in assignment.cells}
+    for step, outcome in zip(work.steps, outcomes, strict=True):
+        cause = f"{step.question or step.name}: {outcome.message.partition(chr(10))[0]}"
+        if outcome.status in STOPPED:
+            result.flags.append((outcome.status, cause))
+        elif outcome.status == "error" and _may_be_undeserved(step, outcome):
+            result.flags.append(("review", cause))
+        if step.kind != "check":
+            result.cells.append((step, outcome))
+            continue
+        points = cells[step.name].points
+        earned = _earned(outcome, points)
+        result.checks.append(
+            Check(step.name, step.question, step.is_hidden, earned, points, outcome)
+        )
+        if earned < points and step.name in broken:
+            result.flags.append(("review", f"The instructor's solution fails {step.name} too."))
+    return result
+
+
+def _may_be_undeserved(step: Step, outcome: Outcome) -> bool:
+    """A cell that did not run, or a helper that stands in the wrong place."""
+    is_undefined = step.kind == "check" and outcome.message.startswith("NameError")
+    return is_undefined or step.kind in ("answer", "given")
+
+
+def _earned(outcome: Outcome, points: float) -> float:
+    if outcome.status != "ok":
+        return 0.0
+    if outcome.value is None:
+        return points
+    return min(outcome.value, points) if outcome.value >= 0 else 0.0  # NaN earns nothing
