@@ -1,0 +1,195 @@
+"""Reading what was handed in. No student's code runs here."""
+
+import json
+import zipfile
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from students import NAMES, answered, hand_in, other_solutions, release_of
+from toy_assignment import RIGHT
+
+from tutorial_lib import CourseError
+from tutorial_lib.classroom import submissions
+from tutorial_lib.classroom.assignment import instructor_file, read_solutions
+from tutorial_lib.classroom.cells import read_cells
+from tutorial_lib.classroom.gradebook import _as_text, _as_typed
+from tutorial_lib.classroom.matching import match
+from tutorial_lib.classroom.reports import file_names
+from tutorial_lib.classroom.roster import Roster, read_roster
+from tutorial_lib.classroom.submissions import read_submissions
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return path
+
+
+def cells_of(notebook):
+    return read_cells(json.dumps(notebook).encode(), "notebook")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "{}.ipynb",
+        "{}/Untitled.ipynb",
+        "{}/toy/toy.ipynb",
+        "lms/{}.ipynb",
+        "lms/{}/toy.ipynb",
+        "lms\\{}.ipynb",
+        "../../{}.ipynb",
+        "lastfirst_{}_9876543_toy-1.ipynb",
+        "lastfirst_LATE_{}_9876543_my_toy.ipynb",
+        "First Last_{}_assignsubmission_file_/toy.ipynb",
+        "First Last_{}_assignsubmission_file_toy.ipynb",
+        "Home_work 1_{}_attempt_2026-01-31-23-59-01_toy.ipynb",
+        "{}-55555 - First Last - Jan 31, 2026 1159 PM/toy.ipynb",
+    ],
+)
+@pytest.mark.parametrize("ids", [["00123", "456"], ["00123"]])
+def test_each_layout_gives_the_students_ids(layout, ids, toy, released, tmp_path):
+    files = {layout.format(student): json.dumps(released) for student in ids}
+    files |= {"__MACOSX/._x.ipynb": "", ".DS_Store": "", "index.html": ""}
+    found = read_submissions(zipped(tmp_path / "lms.zip", files), read_solutions(toy), Roster())
+    assert {student: len(s.cells) for student, s in found.items()} == dict.fromkeys(ids, 11)
+    assert [path.name for path in tmp_path.iterdir()] == ["lms.zip"]
+
+
+@pytest.mark.parametrize(
+    ("names", "students"),
+    [
+        (["hw/a.ipynb", "hw/toy.ipynb", "README.txt"], {"a", "toy", "README"}),
+        (
+            [f"a3_bert_{s}_attempt_2026-01-31-23-59-01_x.ipynb" for s in ("j_x", "a_x")],
+            {"j_x", "a_x"},
+        ),
+    ],
+)
+def test_two_students_are_never_merged(names, students, toy, released, tmp_path):
+    archive = zipped(tmp_path / "x.zip", dict.fromkeys(names, json.dumps(released)))
+    assert read_submissions(archive, read_solutions(toy), Roster()).keys() == students
+    assert read_submissions(archive, read_solutions(toy), Roster(), student="s").keys() == {"s"}
+
+
+def test_the_right_notebook_is_chosen_from_a_folder(toy, released, tmp_path):
+    done = answered(released, dict.fromkeys(RIGHT, "mine = 'a long answer' * 100  " * 9))
+    others = {"a/notes": {"cells": []}, "a/.ipynb_checkpoints/toy": released, "b/toy": released}
+    hand_in(tmp_path, {"a/toy": done, "b/final": done, **others})
+    (tmp_path / "a" / "helpers.py").write_bytes(b"x = 1")
+    zipped(tmp_path / "c.zip", {"work/toy.ipynb": json.dumps(done)})
+    (tmp_path / "d.zip").write_bytes(b"PK cut short")
+    found = read_submissions(tmp_path, read_solutions(toy), Roster())
+    assert [found[student].cells for student in "abc"] == [cells_of(done)] * 3
+    assert (found["a"].doubts, found["a"].modules) == ([], {"helpers.py": b"x = 1"})
+    assert found["b"].doubts == ["Of 2 notebooks, b/final.ipynb was graded."]
+    assert "not a whole zip" in found["d"].problem
+
+
+def test_an_oversized_notebook_is_refused_for_that_student_only(
+    toy, released, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(submissions, "MAX_BYTES", 20_000)
+    files = {"a.ipynb": json.dumps(released), "b.ipynb": " " * 20_001}
+    found = read_submissions(zipped(tmp_path / "x.zip", files), read_solutions(toy), Roster())
+    assert not found["a"].problem and "larger than the limit" in found["b"].problem
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_notebook_is_read_in_any_usual_encoding(encoding):
+    text = json.dumps({"cells": [{"source": ["é\r\n", "b"]}]}, ensure_ascii=False)
+    assert read_cells(text.encode(encoding), "x")[0].source == "é\nb"
+
+
+KEYS = st.sampled_from(
+    ["source", "metadata", "nbgrader", "grade_id", "outputs", "data", "tags", "id"]
+)
+JUNK = st.recursive(
+    st.none() | st.integers() | st.sampled_from(["double", "why", "def double(x): 1"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner),
+)
+
+
+@given(st.lists(JUNK, max_size=4))
+def test_no_cell_however_malformed_hides_the_answers(toy, released, junk):
+    cells = cells_of({"cells": [*junk, *answered(released, RIGHT).cells]})
+    sources = [step.source for step in match(read_solutions(toy), cells).steps]
+    assert set(RIGHT.values()) <= set(sources)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_stripped_assignment_runs_as_the_whole_one_does(name):
+    assignment = read_solutions(instructor_file(name))
+    essays = {question.name: f"On {question.name}." for question in assignment.written}
+    whole = answered(release_of(name), other_solutions(name) | essays)
+    bare = {"cells": [{"cell_type": c.cell_type, "source": c.source} for c in whole.cells]}
+    work = match(assignment, cells_of(bare))
+    assert work.steps == match(assignment, cells_of(whole)).steps and not work.doubts
+    assert {q: [cell.source for cell in cells] for q, cells in work.written.items()} == {
+        question: [essay] for question, essay in essays.items()
+    }
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_another_assignment_is_not_taken_for_this_one(name):
+    other = release_of(NAMES[NAMES.index(name) - 1])
+    with pytest.raises(CourseError, match="none of the questions"):
+        match(read_solutions(instructor_file(name)), cells_of(other))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "student,name\n00123,A\n",
+        "Class list\n\nName;Student ID\r\nA;00123\r\n",
+        "Student,ID,SIS User ID\n  Points Possible,,\nA,77,00123\n",
+        "Identifier,Full name\nParticipant 00123,A\n",
+    ],
+)
+def test_a_rosters_ids_are_found_by_what_was_submitted(text, tmp_path):
+    (tmp_path / "roster.csv").write_text(text, encoding="utf-16")
+    roster = read_roster(tmp_path / "roster.csv", {"00123"}, None, None)
+    assert list(roster.rows) == ["00123"] and "A" in roster.rows["00123"].values()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id\n1\n1\n", "line 3: the id '1' is there twice"),
+        ("nr\n1\n", "--id-column"),
+        ("id\n", "no students"),
+    ],
+)
+def test_a_bad_roster_says_why(text, message, tmp_path):
+    (tmp_path / "roster.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(CourseError, match=message):
+        read_roster(tmp_path / "roster.csv", set(), None, None)
+
+
+def test_a_name_is_matched_loosely_only_where_that_is_unambiguous():
+    roster = Roster({student: {} for student in ("00123", "Ab1", "07", "007")})
+    assert [roster.identify(name)[0] for name in ("123", "ab1", "07", "7")] == [
+        "00123",
+        "Ab1",
+        "07",
+        "7",
+    ]
+    assert roster.identify("00123_final")[0] == "00123" and roster.identify("00123_final")[1]
+
+
+@given(
+    st.sets(st.text(min_size=1) | st.sampled_from(["a", "A", "con", "NUL.x", "..", "a/b", "a."]))
+)
+def test_every_student_gets_a_file_name_of_their_own_on_any_system(students):
+    names = list(file_names(students).values())
+    assert len({name.casefold() for name in names}) == len(students)
+    for name in names:
+        assert name.isascii() and not set(name) & set('<>:"/\\|?* ') and name.strip(".") == name
+        assert name.split(".")[0].lower() not in ("con", "nul")
+
+
+@given(st.text("=+-@'\ta1 "))
+def test_text_never_starts_a_formula_and_comes_back_unchanged(text):
+    assert not _as_text(text).startswith(tuple("=+-@\t")) and _as_typed(_as_text(text)) == text
