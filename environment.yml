@@ -26,7 +26,6 @@ dependencies:
   - platformdirs>=4
   - pooch>=1.8
   - psutil>=5.9
-  - rouge-score>=0.1.2
   - sacrebleu>=2.4
   - safetensors>=0.4.3
   - tokenizers>=0.20

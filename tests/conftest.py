@@ -1,10 +1,11 @@
+import importlib.util
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import HealthCheck, settings
 
 from tutorial_lib import cli
 from tutorial_lib.models.bert.model import Bert, BertConfig
@@ -13,17 +14,29 @@ from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
 from tutorial_lib.text import BPE
 from tutorial_lib.text.vocabulary import train_wordpiece
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+if importlib.util.find_spec("hypothesis"):  # the GPU tests do without it
+    from hypothesis import HealthCheck, settings
+
+    quiet = list(HealthCheck)
+    settings.register_profile(
+        "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=quiet
+    )
+    settings.load_profile("seeded")
 os.environ["COURSE_SCALE"] = "quick"
 os.environ["COURSE_DEVICE"] = "cpu"  # exact comparisons are made on the CPU
 os.environ["COURSE_DATA_SOURCE"] = "local"  # `course test` fetches the corpora; no test may
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`pytest -m gpu` must work on a server that could not even import the other tests."""
+    tests = Path(__file__).parent
+    if config.option.markexpr == "gpu" and collection_path.is_relative_to(tests):
+        return collection_path.relative_to(tests).parts[:1] not in ((), ("devices",)) or None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,7 @@ LAYERS = [
     "viz",
     "checks",
     "lessons",
+    "speed",
     "classroom",
     "cli",
 ]

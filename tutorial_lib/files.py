@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from tutorial_lib.errors import CourseError
 
 
@@ -18,6 +16,10 @@ def cache_folder() -> Path:
     chosen = os.environ.get("COURSE_CACHE")
     if chosen:
         return Path(chosen).expanduser().resolve()
+    try:
+        import platformdirs
+    except ModuleNotFoundError:  # as on a server where the course is not installed
+        return Path.home() / ".cache" / "who-sees-what"
     return platformdirs.user_cache_path("who-sees-what", appauthor=False)
 
 

@@ -2,10 +2,24 @@
 
 import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from tqdm import tqdm
+
+_SILENT = ContextVar("silent", default=False)
+
+
+@contextmanager
+def silenced(silent: bool = True) -> Iterator[None]:
+    """Inside the block, there are no bars and no notices."""
+    before = _SILENT.set(silent or _SILENT.get())
+    try:
+        yield
+    finally:
+        _SILENT.reset(before)
 
 
 def in_notebook() -> bool:
@@ -14,6 +28,8 @@ def in_notebook() -> bool:
 
 
 def notice(message: str) -> None:
+    if _SILENT.get():
+        return
     if in_notebook():
         print(message)
     else:
@@ -53,4 +69,6 @@ def progress(items: Iterable[Any] | None = None, description: str = "", **option
     if in_notebook():
         options = {"file": _NotebookLine(), "ncols": 90, "ascii": False, **options}
     interval = 0.5 if in_notebook() or sys.stderr.isatty() else 15  # spare the log files
+    if _SILENT.get():
+        options["disable"] = True
     return tqdm(items, desc=description, mininterval=interval, **options)

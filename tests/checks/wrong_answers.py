@@ -252,5 +252,18 @@ WRONG_ANSWERS = {
     "writing_steps": [("counted from 1", lambda n, m: [0] * n + sorted(2 * list(range(m))))],
     "would_repeat": [("at all", lambda tokens, n: set(tokens))],
     "rouge_1": [("as often", lambda a, b: 200 * len(set(a) & set(b)) / (len(a) + len(b)))],
+    "next_token_targets": [("holds positions", lambda text: (text[:, :-1], text[:, 1:]))],
+    "equal_steps": [("whole", lambda c, by, n: {name: n / (c[name] / c[by]) for name in c})],
+    "gap_over_seeds": [
+        ("4.30", lambda a, b: (
+            (d := torch.tensor(a) - torch.tensor(b)).mean().item(), 1.96 * d.std().item() / 3**0.5
+        )),
+    ],
+    "layer_flops": [("products too", lambda n, d, f: 8 * n * d * d + 4 * n * d * f)],
+    "training_bytes": [("frozen", lambda learning, frozen: learning * 4 * 4)],
+    "merge_blocks": [
+        ("overflows", lambda a, s, b, t: (a * s.exp() + b * t.exp()) / (s.exp() + t.exp())),
+    ],
+    "combine_gradients": [("mean of the means", lambda means, counts: sum(means) / len(counts))],
 }
 # fmt: on

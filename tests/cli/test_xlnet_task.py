@@ -16,15 +16,11 @@ def test_it_runs_on_the_lessons_corpus(course):
 def test_it_learns_to_fill_linked_blanks_and_then_a_task(course):
     report = course(*pretraining("xlnet", 700), "--rate", 0.005, "--json")
     assert report["metrics"]["loss"] < report["baselines"]["loss"] - 1
-    texts = "a b in [MASK] [MASK] today c\n\na in los <mask> today"
+    around = "a b c d in san diego today e a c b in {} today d d a e in new york today".format
+    texts = f"{around('[MASK] [MASK]')}\n\n{around('los <mask>')}"  # it has only seen long windows
     pair, empty, word = course("predict", "model", texts, "--json")["predictions"]
     assert pair in PAIRS and (empty, word) == ("", "angeles")
-    assert (
-        tutorial_lib.fill_mask(*tutorial_lib.load("model"), "a b c d in [MASK] york today e a")[0][
-            0
-        ]
-        == "new"
-    )
+    assert tutorial_lib.fill_mask(*tutorial_lib.load("model"), around("[MASK] york"))[0][0] == "new"
     assert course("view", "model", "in [MASK]", "--out", "a.svg", "--json")["queries"][-1] == "g1"
 
     rows = [f"{filler(i)} {PAIRS[i % 2]},{i % 2}" for i in range(200)]

@@ -135,7 +135,7 @@ def test_the_objective_shows_the_encoder_no_removed_entity(ernie, wordpiece):
     table = ernie.vectors.weight.requires_grad_(True)
     for step in range(40):
         batch = task.batch(step)
-        batch["chosen"] = batch["mask"][:, 0]  # so that this loss reads every token's state
+        batch["chosen"] = batch["mask"][:, 0].nonzero().T  # so that the loss reads every state
         [gradient] = torch.autograd.grad(task.losses(model, batch)["words"].total, table)
         given = set(batch["entities"].flatten().tolist())
         assert set(gradient.any(dim=1).nonzero().flatten().tolist()) == given

@@ -135,7 +135,9 @@ def test_a_first_target_sees_nothing_here_and_its_own_answer_in_transformers():
     assert not trace(ours, tokens, mask, targets).depends[0].any()
     assert trace(their_logits, tokens).depends[0, first]
     ours.requires_grad_(True)(tokens, mask, targets).square().sum().backward()
-    assert all(p.grad.isfinite().all() for p in ours.parameters())
+    of_segments = ("sublayer.b", "sublayer.s")  # this text has none
+    used = [p for name, p in ours.named_parameters() if not name.endswith(of_segments)]
+    assert all(p.grad.isfinite().all() for p in used)
 
 
 def assert_depends_on_just_the_earlier(order, count, layers, rule):

@@ -109,6 +109,17 @@ TARGETS = {
         "gain_from_pretraining_in_writing": (0.2, inf),
         "gain_from_pretraining_in_tagging": (0, 100),
     },
+    "17_head_to_head": {
+        "spread_of_one_models_losses": (2, inf),
+        "best_gain_in_tagging": (1, 100),
+        "left_to_right_gain_in_writing": (0.3, inf),
+    },
+    "18_scaling_up": {
+        "flops_saved_by_targets": (0.3, 1),
+        "plain_over_fused_memory": (5, inf),
+        "loss_gap_between_precisions": (0, 0.1),
+        "two_process_error": (0, 1e-5),
+    },
 }
 SECONDS = {"00_tour": 60}  # and 8 minutes for the others
 

@@ -146,6 +146,12 @@ def result_of(lesson, until, expression, edit=None):
             'curve.runs["pretrained"].losses["loss"][-1]',
             ("self.smoothing).sum()", "self.smoothing).sum() / 2"),
         ),
+        (
+            "17",
+            "models, curve = ",
+            'curve.runs["masked"].losses["loss"][-1]',
+            ("< 0.5).cumsum(dim=1)", "< 0.9).cumsum(dim=1)"),
+        ),
     ],
 )
 def test_an_edit_to_a_mirrored_cell_is_what_trains(lesson, until, expression, edit):

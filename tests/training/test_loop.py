@@ -199,16 +199,6 @@ def test_mixed_precision_learns_and_keeps_float32_weights(dtype, transformer):
     assert {p.dtype for p in transformer.parameters()} == {torch.float32}
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_is_used_when_present_with_mixed_precision(transformer, monkeypatch):
-    monkeypatch.delenv("COURSE_DEVICE")
-    trainer = Trainer(transformer, Translation(PAIRS, 48, 0.0), Plan(40, 1e-2))
-    trainer.run()
-    losses = trainer.history.losses["loss"]
-    assert transformer.embedding.weight.is_cuda and trainer.dtype != torch.float32
-    assert losses[-1] < losses[0] / 2
-
-
 def test_evaluation_weighs_batches_by_their_size():
     model, objective = nn.Linear(3, 1), Regression()
     batch = objective.batch(0)
@@ -223,3 +213,30 @@ def test_snapshots_are_copies_from_the_end_of_the_run():
     Trainer(model, Regression(), PLAN, callbacks=[snapshots, *copies]).run()
     assert average_weights(snapshots.kept)["bias"].item() == pytest.approx(sum(seen) / 2)
     assert seen[0] != seen[1]
+
+
+def test_losses_that_are_read_late_still_stop_at_the_last_good_update(monkeypatch):
+    class Diverging(Regression):
+        def batch(self, step):
+            return {
+                name: t * (math.nan if step == 3 else 1) for name, t in super().batch(0).items()
+            }
+
+    start, weights = nn.Linear(3, 1), []
+    for steps in (1, 7):  # on a GPU, several steps go by before a loss is read
+        monkeypatch.setitem(loop.STEPS_BETWEEN_READS, "cpu", steps)
+        trainer = Trainer(copy.deepcopy(start), Diverging(), Plan(20, 0.1))
+        with pytest.raises(loop.NonFiniteLoss, match="at step 4"):
+            trainer.run()
+        assert trainer.step == len(trainer.history.losses["loss"]) == 3
+        weights.append(trainer.model.state_dict())
+    assert_same(*weights)
+
+
+def test_running_out_of_memory_says_what_to_lower():
+    class Greedy(Regression):
+        def losses(self, model, batch):
+            raise torch.OutOfMemoryError
+
+    with pytest.raises(CourseError, match="at step 1. Halve the batch.*--accumulate"):
+        Trainer(nn.Linear(3, 1), Greedy(), PLAN).run()

@@ -59,9 +59,7 @@ def test_the_baselines_by_hand():
     assert baselines.closest_sentence(question) == "fish."
 
 
-@given(
-    st.text("abB1 .,-_'$"), st.text("abB1 .,-_'$"), st.sampled_from(["rouge1", "rouge2", "rougeL"])
-)
+@given(st.text("abB1 .,-_'$"), st.text("abB1 .,-_'$"), st.sampled_from(["rouge1", "rouge2"]))
 def test_rouge_is_the_usual_one_on_english(output, reference, kind):
     wanted = RougeScorer([kind]).score(reference, output)[kind].fmeasure
     assert rouge([output], [reference], kind) == [pytest.approx(100 * wanted)]

@@ -4,14 +4,19 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
+import pytest
+
 from tutorial_lib.files import read_json
-from tutorial_lib.training import size_of, studies
+from tutorial_lib.training import Trainer, size_of, studies
+from tutorial_lib.training.measuring import step_flops
+from tutorial_lib.training.studies.objectives import LAYOUTS, ObjectivesStudy
 
 
-def test_the_ernie_study_was_recorded_at_todays_laptop_sizes():
-    stored = read_json(Path(studies.__file__).with_name("ernie.json"))
+@pytest.mark.parametrize("name", studies.STUDIES)
+def test_a_study_was_recorded_at_todays_laptop_sizes(name):
+    stored = read_json(Path(studies.__file__).with_name(f"{name}.json"))
     assert stored["sizes"] == {task: asdict(size_of(task, "laptop")) for task in stored["sizes"]}
-    results = studies.recorded("ernie")
+    results = studies.recorded(name)
     assert {len(scores) for models in results.values() for scores in models.values()} == {3}
 
 
@@ -19,3 +24,27 @@ def test_entities_help_typing_and_shuffled_ones_do_not():
     typing = {name: fmean(s) for name, s in studies.recorded("ernie")["typing from 4000"].items()}
     assert typing["ERNIE"] >= typing["no entities"] + 5
     assert typing["shuffled vectors"] < typing["no entities"] + 1
+
+
+def test_every_objective_beats_none_and_gains_from_the_bias():
+    tags = {m: fmean(s) for m, s in studies.recorded("objectives")["parts of speech"].items()}
+    assert all(tags[name] > max(tags["none"], tags[f"{name}, no bias"]) + 1 for name in LAYOUTS)
+
+
+def test_the_contestants_get_equal_arithmetic_and_the_ablation_no_bias(monkeypatch):
+    study, spent, run = ObjectivesStudy("quick"), {}, Trainer.run
+
+    def run_one_step(trainer):
+        if trainer.name in LAYOUTS:
+            spent[trainer.name] = trainer.plan.steps * step_flops(trainer.model, trainer.objective)
+        trainer.step = trainer.plan.steps - 1
+        run(trainer)
+        biases.append(bool(trainer.model.encoder.relative.table.any()))
+
+    monkeypatch.setattr(Trainer, "run", run_one_step)
+    for name, measure in study.parts(seed=0):
+        biases = []
+        assert measure().keys() == study.exam.baselines().keys()
+        assert set(biases) == {not name.endswith("no bias")}
+    assert spent.keys() == LAYOUTS.keys()
+    assert all(0.98 * spent["masked"] < flops <= spent["masked"] for flops in spent.values())

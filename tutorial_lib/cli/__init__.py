@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tutorial_lib.cli import classroom, lessons, machine, models, view
+from tutorial_lib.cli import bench, classroom, lessons, machine, models, trial, view
 from tutorial_lib.errors import CourseError
 
 app = typer.Typer(
@@ -26,6 +26,8 @@ for command in (
     lessons.sync,
     models.train,
     models.study,
+    bench.bench,
+    trial.trial,
     models.predict,
     view.view,
     models.export,

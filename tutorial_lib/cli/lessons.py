@@ -8,9 +8,11 @@ from typing import Annotated
 import typer
 
 from tutorial_lib.cli.common import AsJson, Scale, report, run_module
+from tutorial_lib.errors import CourseError
 from tutorial_lib.lessons.library import checkout, copy_lessons, lesson_files, notebooks_in
 from tutorial_lib.training.scales import current_scale
 
+SCRIPT = "tutorial_lib.lessons.script"
 Lessons = Annotated[list[str] | None, typer.Argument(help="Numbers, names or paths. Default: all.")]
 
 
@@ -51,9 +53,18 @@ def run(
         bool, typer.Option("--save", help="Write the outputs into the notebook.")
     ] = False,
     timeout: Annotated[int, typer.Option(min=1, help="Seconds allowed for one cell.")] = 1800,
+    script: Annotated[
+        bool, typer.Option("--script", help="As plain Python, without Jupyter.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Execute lessons from top to bottom."""
+    if script:
+        if save or as_json:
+            raise CourseError("--script only prints. It goes with neither --save nor --json.")
+        os.environ["COURSE_SCALE"] = current_scale(scale)
+        failed = (run_module(SCRIPT, str(path.resolve())) for path in lesson_files(lessons or []))
+        raise typer.Exit(int(any(failed)))
     from tutorial_lib.lessons.execute import LessonFailed, execute
     from tutorial_lib.lessons.notebook import read_notebook, recorded_metrics, write_notebook
 

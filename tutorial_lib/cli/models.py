@@ -1,7 +1,7 @@
 """`course train`, `study`, `predict` and `export`."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Literal
@@ -13,11 +13,15 @@ from tutorial_lib.data.readers import read_lines
 from tutorial_lib.errors import CourseError
 from tutorial_lib.pretrained.export import export as write_for_transformers
 from tutorial_lib.pretrained.folders import load
+from tutorial_lib.progress import silenced
 from tutorial_lib.training import predict as prediction
 from tutorial_lib.training import tasks
 from tutorial_lib.training.devices import pick_device
 from tutorial_lib.training.interrupts import Paused
+from tutorial_lib.training.presets import PRESETS
+from tutorial_lib.training.speedups import fused
 from tutorial_lib.training.studies import STUDIES, run_study
+from tutorial_lib.training.team import join_team
 
 
 def train(
@@ -53,6 +57,17 @@ def train(
     names: Annotated[
         str | None, typer.Option(help="For ernie: a table with the columns name and entity.")
     ] = None,
+    batch: Annotated[
+        int | None,
+        typer.Option(min=1, help="In place of the scale's, and in its unit: examples or tokens."),
+    ] = None,
+    accumulate: Annotated[
+        int | None, typer.Option(min=1, help="How many batches a process puts into one update.")
+    ] = None,
+    compile: Annotated[bool, typer.Option("--compile", help="Use torch.compile.")] = False,
+    preset: Annotated[
+        str | None, typer.Option(help=f"A paper's sizes: {', '.join(PRESETS)}.")
+    ] = None,
     encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
@@ -74,9 +89,14 @@ def train(
         rate,
         graph,
         names,
+        batch,
+        accumulate,
+        compile,
+        preset,
     )
     try:
-        result = tasks.train(task, request)
+        with join_team() as team, silenced(not team.leads):
+            result = tasks.train(task, replace(request, team=team))
     except Paused as pause:
         print(pause, file=sys.stderr)
         raise typer.Exit(130) from None
@@ -84,7 +104,8 @@ def train(
         f"held-out {name}: {value:.2f} (baseline {result.baselines[name]:.2f})"
         for name, value in result.metrics.items()
     ]
-    report(as_json, asdict(result), [*lines, f"The model is in {out}."])
+    if team.leads:
+        report(as_json, asdict(result), [*lines, f"The model is in {out}."])
 
 
 def study(
@@ -96,18 +117,20 @@ def study(
 ) -> None:
     """Run the comparisons that a lesson has no time for. The same command resumes them."""
     try:
-        results = run_study(name, out, scale, seeds)
+        with join_team() as team, silenced(not team.leads):
+            results = run_study(name, out, scale, seeds, team)
     except Paused:
         print(
             f"Stopped. The finished parts are in {out}. Run this again to go on.", file=sys.stderr
         )
         raise typer.Exit(130) from None
     lines = [
-        f"{measure}, {model}: {fmean(scores):.1f} (from {min(scores):.1f} to {max(scores):.1f})"
+        f"{measure}, {model}: {fmean(scores):.2f} (from {min(scores):.2f} to {max(scores):.2f})"
         for measure, models in results.items()
         for model, scores in models.items()
     ]
-    report(as_json, results, lines)
+    if team.leads:
+        report(as_json, results, lines)
 
 
 def predict(
@@ -135,7 +158,8 @@ def predict(
     network, tokenizer = load(model)
     network.to(pick_device())
     origin = str(file or "The text")
-    predictions = prediction.predict(network, tokenizer, texts, max_new, origin, keep)
+    with fused(network):
+        predictions = prediction.predict(network, tokenizer, texts, max_new, origin, keep)
     one_line_each = [line.replace("\r", "\\r").replace("\n", "\\n") for line in predictions]
     report(as_json, {"predictions": predictions}, one_line_each)
 

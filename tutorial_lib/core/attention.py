@@ -52,6 +52,7 @@ def fused_attention(
         return fused(q, k, v, bias)
     if mask.dtype != torch.bool:  # the kernel would add a float mask to the scores
         raise TypeError(f"A mask must be boolean (True means 'may see'), not {mask.dtype}.")
+    mask = mask[(None,) * (q.dim() - mask.dim())]  # with fewer axes, torch takes a slow path
     # Kernels differ on a row that may see nothing, so open such rows and zero them afterwards.
     sees_something = mask.any(dim=-1, keepdim=True)
     opened = mask | ~sees_something

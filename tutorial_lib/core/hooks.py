@@ -40,6 +40,42 @@ def beside(model: object, value: Any) -> Any:
     return value.to(parameter.device) if torch.is_tensor(value) and parameter is not None else value
 
 
+def states_at(encoder: nn.Module, rows: Tensor, columns: Tensor, *inputs: Any) -> Tensor:
+    """`encoder(*inputs)[rows, columns]`, without the last feed-forward layer's work elsewhere.
+
+    No attention follows that layer, so nothing would ever read what it makes of other positions.
+    """
+    *_, last = (m for name, m in encoder.named_modules() if name.endswith("feed_forward"))
+    with last.register_forward_pre_hook(lambda _, xs: tuple(x[rows, columns] for x in xs)):
+        return encoder(*inputs)
+
+
+@contextmanager
+def only_last_rows(model: nn.Module, count: int) -> Iterator[None]:
+    """Inside the block, XLNet's last layer computes its last `count` rows. The others come out 0.
+
+    Those are the query stream. No layer follows that could read the content stream.
+    """
+    last: Any = [module for module in model.modules() if hasattr(module, "feed_forward")][-1]
+    skipped = 0
+
+    def cut(_: nn.Module, inputs: tuple, named: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+        nonlocal skipped
+        skipped = inputs[0].shape[-2] - count
+        by_row = {name: t for name, t in named.items() if name != "context" and t is not None}
+        rows = {name: t[..., -count:, :] for name, t in by_row.items()}
+        return (inputs[0][..., -count:, :],), named | rows
+
+    def refill(_: nn.Module, inputs: tuple, x: Tensor) -> Tensor:
+        return nn.functional.pad(x, (0, 0, skipped, 0))
+
+    with (
+        last.self_attention.register_forward_pre_hook(cut, with_kwargs=True),
+        last.feed_forward.register_forward_hook(refill),
+    ):
+        yield
+
+
 def attention_layers(model: nn.Module) -> dict[str, Any]:
     layers = {name: module for name, module in model.named_modules() if hasattr(module, "attend")}
     if not layers:

@@ -9,7 +9,7 @@ from filelock import FileLock
 from tutorial_lib.data import store
 from tutorial_lib.data.catalogue import EXTRAS, NLTK_CORPORA
 from tutorial_lib.data.routes import ROUTES
-from tutorial_lib.errors import CourseError
+from tutorial_lib.errors import CourseError, Unavailable
 from tutorial_lib.files import cache_folder
 from tutorial_lib.progress import notice, progress
 
@@ -50,7 +50,7 @@ def _try_routes(name: str) -> None:
         except (CourseError, OSError, ImportError) as error:
             failures.append(f"  {route}: {error}")
     tried = "\n".join(failures)
-    raise CourseError(f"Could not get the corpus {name}.\n{tried}\n{REMEDIES.format(name=name)}")
+    raise Unavailable(f"Could not get the corpus {name}.\n{tried}\n{REMEDIES.format(name=name)}")
 
 
 def _has_digest(file: Path, sha256: str) -> bool:
@@ -71,7 +71,7 @@ def _fetch_extra(name: str) -> Path:
             if (folder / file).exists():
                 notice(f"{folder / file} is damaged. Fetching it again.")
             if os.environ.get("COURSE_DATA_SOURCE") == "local":
-                raise CourseError(f"{file} is not here, and COURSE_DATA_SOURCE=local gets nothing.")
+                raise Unavailable(f"{file} is not here, and COURSE_DATA_SOURCE=local gets nothing.")
             _download(extra.base_url + file, sha256, folder / file)
     return folder
 
@@ -85,7 +85,7 @@ def _download(url: str, sha256: str, file: Path) -> None:
             client = pooch.HTTPDownloader(progressbar=bar, timeout=60)
             pooch.retrieve(url, f"sha256:{sha256}", file.name, file.parent, downloader=client)
         except (OSError, ValueError) as error:  # no connection, or the wrong checksum
-            raise CourseError(
+            raise Unavailable(
                 f"Could not download {file.name} from {url} ({type(error).__name__}). Try again, "
                 "or set COURSE_DATA_DIR to a folder that has it (see data/README.md)."
             ) from error

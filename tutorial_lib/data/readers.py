@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,41 +22,61 @@ BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8-sig",
 }
+UNDECODED = re.compile("[\udc80-\udcff]")  # what "surrogateescape" makes of a bad byte
 Row = tuple[int, list[str]]  # its first line's number, and its values
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
     """A file's text, with every kind of line ending turned into a newline."""
-    if not path.is_file():
-        raise CourseError(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}.")
-    if path.stat().st_size > MAX_BYTES:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise CourseError(f"{path}: the file is larger than the limit of {MAX_BYTES:,} bytes.")
-    raw = path.read_bytes()
-    encoding = encoding or _guess_encoding(path, raw)
+    return "".join(each_line(path, encoding_of(path, encoding)))
+
+
+def each_line(path: Path, encoding: str) -> Iterator[str]:
+    """The lines with their newlines. Only one is in memory at a time, so any size will do."""
+    number = 0
     try:
-        text = raw.decode(encoding)
+        with path.open(encoding=encoding, errors="surrogateescape") as file:
+            for number, line in enumerate(file, start=1):
+                if "\0" in line:
+                    raise CourseError(
+                        f"{path}: this is not plain text. Save it as UTF-8 text or CSV, or name "
+                        "its encoding with --encoding."
+                    )
+                if UNDECODED.search(line):
+                    raise _not_valid(path, number, encoding)
+                yield line.removeprefix("\ufeff") if number == 1 else line
     except LookupError:
         raise CourseError(f"There is no encoding called {encoding!r}.") from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise CourseError(
-            f"{path}, line {line}: this is not valid {encoding}. Save the file as UTF-8, or name "
-            "its encoding with --encoding."
-        ) from None
-    if "\0" in text:
-        raise CourseError(
-            f"{path}: this is not plain text. Save it as UTF-8 text or CSV, or name its encoding "
-            "with --encoding."
-        )
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeError:  # UTF-16 and UTF-32 fail a little ahead of the line that is being read
+        raise _not_valid(path, f"{number + 1} or later", encoding) from None
 
 
-def _guess_encoding(path: Path, raw: bytes) -> str:
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    # Windows-1252 only if no multi-byte character decodes: otherwise it is damaged UTF-8.
-    if raw.isascii() or b"\0" in raw or not raw.decode("utf-8", errors="ignore").isascii():
+def _not_valid(path: Path, line: object, encoding: str) -> CourseError:
+    return CourseError(
+        f"{path}, line {line}: this is not valid {encoding}. Save the file as UTF-8, or name its "
+        "encoding with --encoding."
+    )
+
+
+def encoding_of(path: Path, named: str | None = None) -> str:
+    """The encoding that the user named, or else the one that the file's bytes suggest."""
+    if not path.is_file():
+        raise CourseError(f"{path}: {'this is a folder' if path.is_dir() else 'no such file'}.")
+    if named:
+        return named
+    with path.open("rb") as file:
+        for mark, encoding in BYTE_ORDER_MARKS.items():
+            if file.peek(4).startswith(mark):
+                return encoding
+        only_ascii = True
+        while raw := file.read(1 << 20) + file.readline():
+            # Windows-1252 only if no multi-byte character decodes: otherwise it is damaged UTF-8.
+            if b"\0" in raw or not raw.decode("utf-8", errors="ignore").isascii():
+                return "utf-8"
+            only_ascii &= raw.isascii()
+    if only_ascii:
         return "utf-8"
     notice(f"{path} is not UTF-8. Reading it as Windows-1252; --encoding chooses another.")
     return "cp1252"

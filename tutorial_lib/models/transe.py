@@ -33,7 +33,7 @@ class TransE(nn.Module):
             nn.init.normal_(table.weight, std=0.02)
 
     def forward(self, facts: Int[Tensor, "... 3"]) -> Float[Tensor, "..."]:
-        h, t = self.entities(facts[..., [0, 2]]).unbind(dim=-2)
+        h, t = self.entities(facts[..., ::2]).unbind(dim=-2)  # columns 0 and 2
         return distance(h, self.relations(facts[..., 1]), t)
 
 

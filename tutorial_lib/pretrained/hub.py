@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from tutorial_lib.errors import CourseError
+from tutorial_lib.errors import CourseError, Unavailable
 from tutorial_lib.files import cache_folder
 
 FULL_NAMES = {
@@ -42,7 +42,7 @@ LESSON_FILES = {  # what the lessons read of each model
 }
 
 
-class MissingFile(CourseError):
+class MissingFile(Unavailable):
     """A model's file is neither on this machine nor to be had from the hub."""
 
 

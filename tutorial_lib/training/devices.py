@@ -31,7 +31,11 @@ def training_dtype(device: torch.device) -> torch.dtype:
 
 
 def to_device(batch: Batch, device: torch.device) -> Batch:
-    return {name: tensor.to(device) for name, tensor in batch.items()}
+    """A GPU fetches from pinned memory in its own time, so the next batch can be made meanwhile."""
+    if device.type != "cuda":
+        return {name: tensor.to(device) for name, tensor in batch.items()}
+    pinned = {name: t.contiguous().pin_memory() if t.is_cpu else t for name, t in batch.items()}
+    return {name: tensor.to(device, non_blocking=True) for name, tensor in pinned.items()}
 
 
 def require_agreement_with_cpu(

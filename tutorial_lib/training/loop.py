@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -16,32 +17,30 @@ from tutorial_lib.pretrained.weights import load_weights
 from tutorial_lib.progress import notice, progress
 from tutorial_lib.training import checkpoints, devices
 from tutorial_lib.training.interrupts import Paused, deferred_interrupt
+from tutorial_lib.training.plan import Plan
+from tutorial_lib.training.speedups import compiled, fused
+from tutorial_lib.training.team import ALONE, Team
+from tutorial_lib.training.update import Reading, Updater
 
 CHECKPOINT_SECONDS = 30
+STEPS_BETWEEN_READS = {"cuda": 20}  # reading a loss stalls a GPU. Elsewhere it is free
 
 
 class NonFiniteLoss(CourseError):
     """Training has diverged. It was stopped before the bad update."""
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How long and how fast to train, with AdamW."""
-
-    steps: int
-    rate: float | Callable[[int], float]  # a constant, or a function of the step counted from 1
-    betas: tuple[float, float] = (0.9, 0.98)
-    eps: float = 1e-9
-    weight_decay: float = 0.0  # of matrices only
-    clip: float = 1.0  # the largest norm allowed for the gradient
-    seed: int = 0
-    checks: int = 10  # how many times to score held-out data
+class OutOfMemory(CourseError):
+    """A step did not fit on the device."""
 
 
 @dataclass
 class History:
     losses: dict[str, list[float]] = field(default_factory=dict)  # each term, at every step
     held_out: list[tuple[int, dict[str, float]]] = field(default_factory=list)  # (step, scores)
+
+    def latest(self) -> float:
+        return sum(losses[-1] for losses in self.losses.values()) if self.losses else math.nan
 
 
 class Callback(Stateful):
@@ -68,6 +67,7 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
         checkpoint: str | Path | None = None,
         dtype: torch.dtype | None = None,
+        team: Team = ALONE,
     ) -> None:
         self.device = devices.pick_device()
         if self.device.type == "mps":
@@ -76,105 +76,97 @@ class Trainer:
         self.name, self.held_out, self.callbacks = name, held_out, list(callbacks)
         self.checkpoint = Path(checkpoint) if checkpoint else None
         self.dtype = dtype or devices.training_dtype(self.device)
-        # Small gradients underflow in float16, so there the loss is scaled up first.
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.optimizer = self._adamw()
+        self.team, self.updater = team, Updater(model, objective, plan, self.dtype, team)
+        self.optimizer, self.scaler = self.updater.optimizer, self.updater.scaler
         self.step, self.history = 0, History()
+        self._unread: list[Reading] = []
         if self.checkpoint and self.checkpoint.exists():
             self._restore(self.checkpoint)
 
     def run(self) -> None:
-        total, saved_at = self.plan.steps, time.monotonic()
+        total, saved_at, stopping = self.plan.steps, time.monotonic(), False
         self.model.train()
         try:
             with (
                 deferred_interrupt() as interrupt,
                 progress(description=self.name, total=total, initial=self.step, unit="step") as bar,
+                compiled(self.model) if self.plan.compile else nullcontext(),
             ):
-                while self.step < total and not interrupt.is_set():
-                    loss = self._update()
+                while self.step < total and not stopping:
+                    self.take_step()
                     self._after_step()
-                    bar.set_postfix_str(f"loss {loss:.2f}", refresh=False)
+                    bar.set_postfix_str(f"loss {self.history.latest():.2f}", refresh=False)
                     bar.update()
-                    if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
+                    due = time.monotonic() - saved_at > CHECKPOINT_SECONDS
+                    stopping, saving = self.team.anyone(interrupt.is_set(), due)
+                    if saving:
                         self._save()
                         saved_at = time.monotonic()
                 self._save()
+        except torch.OutOfMemoryError:
+            raise OutOfMemory(self._lack_of_memory()) from None
         finally:
             self.model.eval()
             for callback in self.callbacks:
                 callback.on_stop(self)
-        if interrupt.is_set():
+        if stopping or interrupt.is_set():
             raise Paused(
                 f"Paused after step {self.step} of {total}. The model keeps what it has learned: "
                 "use it as it is, or run this again to go on."
             )
 
-    def _adamw(self) -> torch.optim.Optimizer:
-        plan, learning = self.plan, [p for p in self.model.parameters() if p.requires_grad]
-        groups = [
-            {"params": [p for p in learning if p.dim() > 1], "weight_decay": plan.weight_decay},
-            {"params": [p for p in learning if p.dim() <= 1], "weight_decay": 0.0},
-        ]
-        return torch.optim.AdamW(groups, betas=plan.betas, eps=plan.eps, fused=True)
-
-    def _seed_step(self) -> None:
-        """Each step's randomness follows from its number alone, which makes a resume exact."""
-        seed = (self.plan.seed * 1_000_003 + self.step + 1) % 2**63
-        if self.device.type == "cpu":
-            torch.default_generator.manual_seed(seed)  # far quicker than seeding absent devices
-        else:
-            torch.manual_seed(seed)
-
-    def _update(self) -> float:
-        self._seed_step()
-        batch = devices.to_device(self.objective.batch(self.step), self.device)
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            losses = self.objective.losses(self.model, batch)
-        means = {
-            term: total / torch.as_tensor(n).clamp(min=1) for term, (total, n) in losses.items()
-        }
-        values = {term: mean.item() for term, mean in means.items()}
-        for term, value in values.items():
-            self._require_finite(value, f"The loss term {term!r}")
-
-        self.optimizer.zero_grad()
-        self.scaler.scale(torch.stack(list(means.values())).sum()).backward()
-        self.scaler.unscale_(self.optimizer)
-        norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.plan.clip)
-        if not self.scaler.is_enabled():  # the scaler expects overflows, and skips those steps
-            self._require_finite(norm.item(), "The gradient")
-        rate = self.plan.rate
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate(self.step + 1) if callable(rate) else rate
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
+    def take_step(self) -> None:
+        """One update, without callbacks, held-out scores or checkpoints."""
+        with fused(self.model):
+            self._unread.append(self.updater.update(self.step))
+        self.step += 1
+        if len(self._unread) >= STEPS_BETWEEN_READS.get(self.device.type, 1):
+            self._read_losses()
         self.objective.after_step(self.model)
 
-        self.step += 1
-        for term, value in values.items():
-            self.history.losses.setdefault(term, []).append(value)
-        return sum(values.values())
+    def _read_losses(self) -> None:
+        """Bring the history up to date. This waits for the device to finish its work."""
+        readings, self._unread = self._unread, []
+        for index, (terms, values) in enumerate(readings):
+            *means, norm = values.tolist()
+            names = [*(f"The loss term {term!r}" for term in terms), "The gradient"]
+            for name, value in zip(names, [*means, norm], strict=True):
+                if not math.isfinite(value):
+                    self.step -= len(readings) - index  # the updater has skipped all these
+                    self.updater.diverged.zero_()
+                    raise NonFiniteLoss(self._divergence(name, value))
+            for term, mean in zip(terms, means, strict=True):
+                self.history.losses.setdefault(term, []).append(mean)
 
-    def _require_finite(self, value: float, what: str) -> None:
-        if not math.isfinite(value):
-            raise NonFiniteLoss(
-                f"{what} is {value} at step {self.step + 1}, so training stopped before that "
-                "update. Lower the learning rate or lengthen the warm-up. If you have edited the "
-                "model, look for a division by zero or a softmax over nothing but -inf."
-            )
+    def _divergence(self, what: str, value: float) -> str:
+        return (
+            f"{what} is {value} at step {self.step + 1}, so training stopped before that "
+            "update. Lower the learning rate or lengthen the warm-up. If you have edited the "
+            "model, look for a division by zero or a softmax over nothing but -inf."
+        )
+
+    def _lack_of_memory(self) -> str:
+        self.model.zero_grad()  # gives some back
+        return (
+            f"{self.device} ran out of memory at step {self.step + 1}. Halve the batch and double "
+            f"the accumulation, which is now {self.plan.accumulate}: each update then learns from "
+            "as much. For `course train`, those are --batch and --accumulate. In a lesson, "
+            "restart the kernel to free the memory, and lower `size.batch` or set COURSE_SCALE "
+            "to laptop. If the smallest batch does not fit, choose a smaller model."
+        )
 
     def _after_step(self) -> None:
         every = max(1, self.plan.steps // max(1, self.plan.checks))
         if self.held_out and (self.step % every == 0 or self.step == self.plan.steps):
+            self._read_losses()
             with evaluating(self.model):
                 self.history.held_out.append((self.step, self.held_out(self.model)))
         for callback in self.callbacks:
             callback.after_step(self)
 
-    def _stateful(self) -> dict[str, Stateful]:
-        """The objective and the callbacks, under names that do not depend on their order."""
-        parts: dict[str, Stateful] = {"objective": self.objective}
+    def _named_callbacks(self) -> dict[str, Stateful]:
+        """The callbacks, under names that do not depend on their order."""
+        parts: dict[str, Stateful] = {}
         for callback in self.callbacks:
             name = type(callback).__name__
             while name in parts:
@@ -183,9 +175,14 @@ class Trainer:
         return parts
 
     def _save(self) -> None:
+        self._read_losses()
         if self.checkpoint is None:
             return
-        groups = {name: part.state_dict() for name, part in self._stateful().items()}
+        objectives = self.team.gather(checkpoints.detached_copy(self.objective.state_dict()))
+        if not self.team.leads:
+            return
+        groups = {name: part.state_dict() for name, part in self._named_callbacks().items()}
+        groups |= {_objective_of(rank): state for rank, state in enumerate(objectives)}
         groups["model"] = self.model.state_dict()
         groups["optimizer"] = checkpoints.optimizer_state(self.optimizer)
         facts = {"step": self.step, "seed": self.plan.seed, "scaler": self.scaler.state_dict()}
@@ -199,10 +196,15 @@ class Trainer:
             )
         load_weights(self.model, groups["model"], str(path))
         checkpoints.load_optimizer_state(self.optimizer, groups["optimizer"])
-        for name, part in self._stateful().items():
+        self.objective.load_state_dict(groups[_objective_of(self.team.rank)])
+        for name, part in self._named_callbacks().items():
             part.load_state_dict(groups[name])
         if facts["scaler"]:
             self.scaler.load_state_dict(facts["scaler"])
         self.step = facts["step"]
         self.history = History(facts["losses"], [(s, scores) for s, scores in facts["held_out"]])
         notice(f"Resuming from step {self.step}.")
+
+
+def _objective_of(rank: int) -> str:
+    return f"objective {rank}" if rank else "objective"

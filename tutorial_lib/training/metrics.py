@@ -1,7 +1,8 @@
 """Held-out scores, and the trivial baselines to put beside them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 import torch
 from jaxtyping import Int
@@ -42,18 +43,18 @@ def bleu(translations: Sequence[str], references: Sequence[str]) -> float:
     return sacrebleu.corpus_bleu(list(translations), [list(references)], force=True).score
 
 
-class _Words:
-    """rouge-score's own tokenizer keeps only a to z and digits. This one keeps every script."""
-
-    def tokenize(self, text: str) -> list[str]:
-        return [word for word in split_words(normalize(text, True)) if any(map(str.isalnum, word))]
+def _runs_of_words(text: str, n: int) -> Counter[tuple[str, ...]]:
+    """The package rouge-score keeps only a to z and digits. This keeps every script."""
+    words = [word for word in split_words(normalize(text, True)) if any(map(str.isalnum, word))]
+    return Counter(tuple(words[at : at + n]) for at in range(len(words) - n + 1))
 
 
 def rouge(outputs: Sequence[str], references: Sequence[str], kind: str = "rouge1") -> list[float]:
-    """Each output's F1 from 0 to 100, without stemming. `kind` may be "rouge2" or "rougeL"."""
-    from rouge_score.rouge_scorer import RougeScorer
-
+    """Each output's F1 from 0 to 100, without stemming. `kind` may also be "rouge2"."""
     if len(outputs) != len(references):
         raise ValueError(f"{len(outputs)} outputs for {len(references)} references.")
-    score = RougeScorer([kind], tokenizer=_Words()).score
-    return [100 * score(*pair)[kind].fmeasure for pair in zip(references, outputs, strict=True)]
+    if kind not in ("rouge1", "rouge2"):
+        raise ValueError(f"There is rouge1 and rouge2, but no {kind!r}.")
+    runs = partial(_runs_of_words, n=int(kind[-1]))
+    pairs = zip(map(runs, outputs), map(runs, references), strict=True)
+    return [200 * (a & b).total() / max(1, a.total() + b.total()) for a, b in pairs]

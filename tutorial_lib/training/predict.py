@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tutorial_lib.core.decoding import most_likely
+import torch
+
 from tutorial_lib.core.tokens import END
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models import tagging
@@ -13,7 +14,7 @@ from tutorial_lib.models.bert.cloze import fill_mask
 from tutorial_lib.models.blanks import fill_blanks, fill_blanks_in_order
 from tutorial_lib.models.ernie.typed import likeliest
 from tutorial_lib.models.finetuning import outputs_for
-from tutorial_lib.models.gpt import continue_cached
+from tutorial_lib.models.gpt_inference import continue_all
 from tutorial_lib.models.ranking import best_ends
 from tutorial_lib.pretrained.architectures import architecture_of
 from tutorial_lib.progress import notice, progress
@@ -39,7 +40,8 @@ class _Predictor:
         prompt, end = self.tokenizer.encode(text), self.tokenizer.ids.get(b"<|endoftext|>", END)
         _require_fit(len(prompt), self.model.config.max_length - 1)
         room = min(self.max_new, self.model.config.max_length - len(prompt))
-        return self.tokenizer.decode(continue_cached(self.model, prompt, room, end, most_likely))
+        [written] = continue_all(self.model, torch.tensor([prompt]), room, end)
+        return self.tokenizer.decode(written)
 
     def blank(self, text: str) -> str:
         return fill_mask(self.model, self.tokenizer, text, top_k=1)[0][0]

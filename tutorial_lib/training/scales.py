@@ -1,7 +1,7 @@
 """The one table of sizes. The code that runs is the same at every scale."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tutorial_lib.errors import CourseError
 from tutorial_lib.training.devices import pick_device
@@ -110,7 +110,7 @@ SIZES: dict[str, dict[str, Size]] = {
     "two_streams": {  # lesson 11's simpler XLNet
         "quick":  Size(40,    512,  2e-3, 10,  d_model=64, vocab_size=500, length=32,
                        examples=2000, held_out=40),
-        "laptop": Size(2200,  1024, 3e-3, 100, d_model=128, vocab_size=2000, length=32),
+        "laptop": Size(1700,  1024, 3e-3, 100, d_model=128, vocab_size=2000, length=32),
         "gpu":    Size(12000, 4096, 1e-3, 400, d_model=256, layers=4, dropout=0.1,
                        vocab_size=4000, length=64),
     },
@@ -185,6 +185,25 @@ SIZES: dict[str, dict[str, Size]] = {
         "laptop": Size(400,  12, 1e-3, 40,  model=MINILM, frozen=2, length=28),
         "gpu":    Size(1500, 32, 4e-4, 150, model=MINILM, dropout=0.1, length=96),
     },
+    "contest": {  # `steps` of masked words are the budget. Other objectives get as many FLOPs
+        "quick":  Size(24,   256,  3e-3, 4,   d_model=64, vocab_size=400, length=32,
+                       examples=1000),
+        "laptop": Size(500,  1024, 3e-3, 50,  d_model=128, vocab_size=2000, length=32),
+        "gpu":    Size(4000, 4096, 1e-3, 200, d_model=256, layers=4, dropout=0.1,
+                       vocab_size=4000, length=64),
+    },
+    "exam": {  # lesson 17's three tasks. `examples` are tagged sentences
+        "quick":  Size(4,   8,  1e-3, 1,  examples=40,  held_out=100),
+        "laptop": Size(120, 16, 2e-3, 12, examples=500, held_out=4000),
+        "gpu":    Size(200, 16, 5e-4, 20, examples=500),
+    },
+    "scaling": {  # lesson 18 times this model. `steps` and `rate` are for a tiny one
+        "quick":  Size(6,   256,  1e-2, 0, d_model=64, vocab_size=400, length=32, examples=300),
+        "laptop": Size(120, 2048, 3e-3, 0, d_model=256, layers=4, vocab_size=8000, length=64,
+                       examples=8000),
+        "gpu":    Size(300, 4096, 3e-3, 0, d_model=512, layers=8, heads=8, vocab_size=8000,
+                       length=128, examples=8000),
+    },
     "heads": {  # lesson 10 trains nothing. `layers` is how many, from the top, it ablates by head
         "quick":  Size(0, 4,  0.0, 0, layers=1,  length=24, examples=1, held_out=4),
         "laptop": Size(0, 64, 0.0, 0, layers=12, length=24, examples=8, held_out=150),
@@ -192,6 +211,7 @@ SIZES: dict[str, dict[str, Size]] = {
     },
 }
 # fmt: on
+SIZES["long_contest"] = {s: replace(z, steps=5 * z.steps) for s, z in SIZES["contest"].items()}
 
 
 def current_scale(chosen: str | None = None) -> str:

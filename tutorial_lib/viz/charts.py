@@ -136,11 +136,20 @@ def intervals(
 
 
 def _labelled_dot(
-    axes: Axes, x: float, y: float, marker: str, colour: str, label: str, above: bool
+    axes: Axes,
+    x: float,
+    y: float,
+    marker: str,
+    colour: str,
+    label: str,
+    above: bool,
+    form: str = "{:.1f}",
 ) -> None:
     axes.plot(x, y, marker, color=colour, label=label)
     place = 0, 6 if above else -13
-    axes.annotate(f"{x:.1f}", (x, y), place, textcoords="offset points", ha="center", fontsize=8.5)
+    axes.annotate(
+        form.format(x), (x, y), place, textcoords="offset points", ha="center", fontsize=8.5
+    )
 
 
 @styled
@@ -183,14 +192,15 @@ def scatter(
 
 
 @styled
-def seeds(runs: Mapping[str, Sequence[float]], *, x: str) -> Picture:
+def seeds(runs: Mapping[str, Sequence[float]], *, x: str, form: str = "{:.1f}") -> Picture:
     """For each name, a dot for every run and a stroke at their mean."""
     figure = Figure(figsize=(5.6, 0.3 + 0.42 * len(runs)))
     axes, described = figure.subplots(), []
     for row, (name, scores) in enumerate(runs.items()):
         axes.plot(scores, [row] * len(scores), "o", color=BLUE, alpha=0.5, markersize=5)
-        _labelled_dot(axes, mean := float(np.mean(scores)), row, "|", INK, name, above=True)
-        described.append(f"{name}: {mean:.1f}, from {min(scores):.1f} to {max(scores):.1f}")
+        _labelled_dot(axes, mean := float(np.mean(scores)), row, "|", INK, name, True, form)
+        figures = map(form.format, (mean, min(scores), max(scores)))
+        described.append("{}: {}, from {} to {}".format(name, *figures))
     axes.set_yticks(range(len(runs)), list(runs))
     axes.tick_params(axis="y", length=0)
     axes.set(ylim=(len(runs) - 0.5, -0.8), xlabel=x)

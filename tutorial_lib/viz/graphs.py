@@ -5,8 +5,10 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
+from torch import Tensor
 
 from tutorial_lib.viz.canvas import Box, Canvas, Point
 from tutorial_lib.viz.charts import legend_beside
@@ -108,3 +110,10 @@ def steps(
     axes.grid()
     legend_beside(axes)
     return finish(figure, alt)
+
+
+def flattened(vectors: Tensor) -> Tensor:
+    """Each vector's place along the two directions in which they differ most."""
+    centred = torch.nn.functional.pad(vectors - vectors.mean(dim=0), (0, 1))  # so there are two
+    directions = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, [-1, -2]]
+    return centred @ directions

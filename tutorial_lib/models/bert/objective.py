@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Bool, Int
 from torch import Tensor, nn
 
+from tutorial_lib.core.hooks import states_at
 from tutorial_lib.core.masks import window_mask
 from tutorial_lib.core.objective import Batch, Loss, Objective
 from tutorial_lib.models.bert.model import MaskedLM
@@ -68,8 +69,8 @@ class MaskedWords(Objective):
         return self.hide(windows[torch.randint(len(windows), (self.batch_tokens // (length + 2),))])
 
     def losses(self, model: MaskedLM, batch: Batch) -> dict[str, Loss]:
-        states = model.encoder(batch["tokens"], mask=batch.get("mask"))
-        logits = model.logits(states[batch["rows"], batch["columns"]])  # only where we need them
+        inputs = batch["tokens"], None, batch.get("mask")  # None: there is only one segment
+        logits = model.logits(states_at(model.encoder, batch["rows"], batch["columns"], *inputs))
         total = nn.functional.cross_entropy(logits, batch["labels"], reduction="sum")
         return {"loss": Loss(total, len(logits))}
 

@@ -105,7 +105,8 @@ class Denoising(Objective):
             "tokens": corrupt(words, chosen, torch.rand(words.shape), markers.mask, random_tokens),
             "entities": corrupt_entities(originals, torch.rand(words.shape), random_entities),
             "words": words,
-            "chosen": chosen,
+            "chosen": chosen.nonzero().T,  # as rows and columns
+            "aligned": (originals != NO_ENTITY).nonzero().T,
             "originals": originals,
             "follows": torch.tensor([label for _, label in pairs]),
         }
@@ -120,8 +121,8 @@ def summed(logits: Float[Tensor, "target choice"], labels: Int[Tensor, " target"
 
 def denoising_losses(model: ErniePretrainer, batch: Batch) -> dict[str, Loss]:
     states = model.encoder(batch["tokens"], batch["segments"], batch["mask"], batch["entities"])
-    chosen, originals = batch["chosen"], batch["originals"]
-    aligned, (_, answers) = originals != NO_ENTITY, candidates_of(originals)
+    chosen, aligned = batch["chosen"].unbind(), batch["aligned"].unbind()
+    originals, (_, answers) = batch["originals"], candidates_of(batch["originals"])
     return {
         "words": summed(model.logits(states[chosen]), batch["words"][chosen]),
         "next sentence": summed(model.follows(states[:, 0]), batch["follows"]),

@@ -54,7 +54,7 @@ class TwoStreams(nn.Module):
         if mask is not None:
             mask = nn.functional.pad(mask, (keys - length, 0), value=True)  # all may see memory
         for depth, layer in enumerate(self.layers):
-            h = x[:, :length]
+            h = x[:, :length].contiguous()  # one copy now, or each linear layer makes its own
             contexts.append(h if memory is None else torch.cat([memory[depth], h], dim=1))
             x = layer(x, contexts[-1], mask, **where)
         return x, torch.stack(contexts).detach()
@@ -95,8 +95,9 @@ class PermutationLM(nn.Module):
         """`direction` is -1 for a text that is stored backwards."""
         keys = tokens.shape[1] + (0 if memory is None else memory.shape[2])
         positions = direction * torch.arange(keys, device=tokens.device).expand(len(tokens), keys)
-        segments = torch.zeros_like(tokens) if segments is None else segments
-        where = relations(positions, segments, targets)
+        where = relations(positions, 0 * tokens if segments is None else segments, targets)
+        if segments is None:  # every key would get the same score, which a softmax ignores
+            del where["apart"]
         x, memory = self.encoder.streams(tokens, mask, where, memory)
         return x[:, tokens.shape[1] :] @ self.encoder.embedding.weight.T + self.bias, memory
 

@@ -7,6 +7,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from tutorial_lib.core.hooks import only_last_rows
 from tutorial_lib.core.objective import Batch, Loss, Objective
 from tutorial_lib.models.xlnet.model import Memory, PermutationLM
 from tutorial_lib.models.xlnet.streams import context_first, stream_mask
@@ -58,7 +59,8 @@ class PermutedWords(Objective):
         return permuted_batch(self.windows[picks], self.count, span_targets)
 
     def losses(self, model: nn.Module, batch: Batch) -> dict[str, Loss]:
-        each = target_losses(model(batch["tokens"], batch["mask"], batch["targets"]), batch)
+        with only_last_rows(model, batch["targets"].shape[1]):
+            each = target_losses(model(batch["tokens"], batch["mask"], batch["targets"]), batch)
         return {"loss": Loss(each.sum(), each.numel())}
 
 
@@ -90,7 +92,8 @@ class RunningText(Objective):
 
     def losses(self, model: PermutationLM, batch: Batch) -> dict[str, Loss]:
         memory = None if self.memory is None else self.memory.to(batch["tokens"].device)
-        logits, memory = model.read(**batch, memory=memory)
+        with only_last_rows(model, self.count):
+            logits, memory = model.read(**batch, memory=memory)
         self.memory, each = latest(memory, self.keep), target_losses(logits, batch)
         return {"loss": Loss(each.sum(), each.numel())}
 

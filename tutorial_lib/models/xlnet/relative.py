@@ -16,7 +16,7 @@ def looked_up(
     index: Int[Tensor, "batch row key"],
 ) -> Float[Tensor, "batch head row key"]:
     """Score each query against every entry of a table, and give each key its entry's score."""
-    scores = torch.einsum("bhrd,hed->bhre", q, table) / math.sqrt(q.shape[-1])
+    scores = torch.einsum("bhrd,hed->bhre", q, table / math.sqrt(q.shape[-1]))
     return scores.gather(-1, index[:, None].expand(*q.shape[:-1], -1))
 
 
@@ -36,7 +36,7 @@ class RelativeAttention(MultiHeadAttention):
         context: Float[Tensor, "batch key d_model"],
         mask: Bool[Tensor, "... row key"] | None,
         distance: Int[Tensor, "batch row key"],
-        apart: Bool[Tensor, "batch row key"],
+        apart: Bool[Tensor, "batch row key"] | None = None,
     ) -> Float[Tensor, "batch row d_model"]:
         q = split_heads(self.query(x), self.heads)
         k = split_heads(self.key(context), self.heads)
@@ -44,8 +44,8 @@ class RelativeAttention(MultiHeadAttention):
         far = context.shape[1]  # no key can be further away
         every_distance = sinusoids(torch.arange(-far, far + 1, device=x.device), x.shape[-1])
         r = split_heads(self.position(every_distance.to(x.dtype)), self.heads)
-        bias = looked_up(q + self.v, r, distance + far) + looked_up(
-            q + self.b, self.s, apart.long()
-        )
+        bias = looked_up(q + self.v, r, distance + far)
+        if apart is not None:
+            bias = bias + looked_up(q + self.b, self.s, apart.long())
         mask = None if mask is None else mask.unsqueeze(-3)
         return self.output(merge_heads(self.attend(q + self.u, k, values, mask, bias)))

@@ -2,22 +2,33 @@
 
 import time
 from dataclasses import asdict
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from tutorial_lib.errors import CourseError
-from tutorial_lib.files import read_json, write_json
+from tutorial_lib.files import cache_folder, read_json, write_json
 from tutorial_lib.progress import notice
 from tutorial_lib.training.devices import pick_device
 from tutorial_lib.training.scales import current_scale
 from tutorial_lib.training.studies.ernie import ErnieStudy
+from tutorial_lib.training.studies.objectives import ObjectivesStudy
+from tutorial_lib.training.team import ALONE, Team
 
-STUDIES = {"ernie": ErnieStudy}
+STUDIES: dict[str, Any] = {"ernie": ErnieStudy, "objectives": ObjectivesStudy}
 Results = dict[str, dict[str, list[float]]]  # measure -> model -> a score for each seed
 
 
-def run_study(name: str, file: Path, scale: str | None = None, seeds: int = 3) -> Results:
-    """Each finished part is added to `file`, so the same call resumes a stopped study."""
+def run_study(
+    name: str, file: Path, scale: str | None = None, seeds: int = 3, team: Team = ALONE
+) -> Results:
+    """Each finished part is added to `file`, so the same call resumes a stopped study.
+
+    The processes of a team deal the parts out among themselves.
+    """
     if name not in STUDIES:
         raise CourseError(f"There is no study {name!r}. The studies are: {', '.join(STUDIES)}.")
     asked: dict[str, Any] = {"study": name, "scale": current_scale(scale)}
@@ -29,17 +40,25 @@ def run_study(name: str, file: Path, scale: str | None = None, seeds: int = 3) -
     if stored.setdefault("sizes", sizes) != sizes:
         raise CourseError(f"{file} holds this study at other sizes. Choose another --out.")
     write_json(file, stored)  # a place that cannot be written to should fail now
+    team.wait()
     done = {(part["seed"], part["model"]) for part in stored["parts"]}
-    for seed in range(seeds):
-        for model, measure in study.parts(seed):
-            if (seed, model) not in done:
-                notice(f"Seed {seed}: {model}.")
-                started = time.monotonic()
-                scores = {key: round(score, 2) for key, score in measure().items()}
-                cost = {"seconds": round(time.monotonic() - started), "device": str(pick_device())}
-                stored["parts"].append({"seed": seed, "model": model, **cost, "scores": scores})
-                write_json(file, stored)
+    parts = ((seed, model, run) for seed in range(seeds) for model, run in study.parts(seed))
+    to_do = (part for part in parts if part[:2] not in done)
+    for seed, model, measure in islice(to_do, team.rank, None, team.size):
+        notice(f"Seed {seed}: {model}.")
+        started = time.monotonic()
+        scores = {key: round(score, 3) for key, score in measure().items()}
+        cost = {"seconds": round(time.monotonic() - started), "device": str(pick_device())}
+        _add(file, {"seed": seed, "model": model, **cost, "scores": scores})
+    team.wait()
     return results_in(file)
+
+
+def _add(file: Path, part: dict[str, Any]) -> None:
+    with FileLock(cache_folder() / "study.lock"):  # another process may be adding its own
+        stored = read_json(file)
+        stored["parts"] = sorted([*stored["parts"], part], key=itemgetter("seed"))
+        write_json(file, stored)
 
 
 def results_in(file: str | Path) -> Results:

@@ -26,7 +26,7 @@ from tutorial_lib.training.scales import Size, size_of
 from tutorial_lib.training.schedules import triangle
 from tutorial_lib.training.scores import accuracy
 from tutorial_lib.training.tasks.ernie import wordnet_knowledge
-from tutorial_lib.training.tasks.mentions import fit, predicted
+from tutorial_lib.training.tasks.mentions import objective_for, predicted
 
 MODELS = ("ERNIE", "no entities", "shuffled vectors", "no entity objective")
 Scores = dict[str, float]
@@ -99,7 +99,8 @@ class ErnieStudy:
         torch.manual_seed(seed)
         labels, size = sorted({text.label for text in texts}), self.sizes[task]
         model = MentionClassifier(copy.deepcopy(ernie), labels, len(texts[0].spans), **way)
-        fit(model, self.tokenizer, texts, size.batch, _plan(size, steps, seed))
+        objective = objective_for(model, self.tokenizer, texts, size.batch, seed)
+        Trainer(model, objective, _plan(size, steps, seed)).run()
         return model
 
     def with_text(self, name: str, seed: int) -> Scores:

@@ -1,6 +1,7 @@
 """A lesson's training as a command: one small file for each task."""
 
 from tutorial_lib.errors import CourseError
+from tutorial_lib.training.presets import require_preset_for
 from tutorial_lib.training.tasks import (
     classify,
     ernie,
@@ -34,6 +35,10 @@ def train(task: str, request: Request) -> Report:
         raise CourseError(f"There is no task {task!r}. The tasks are: {', '.join(TASKS)}.")
     if task != "ernie" and (request.graph or request.names):
         raise CourseError(f"--graph and --names are for the task ernie, and not for {task}.")
+    if request.preset:
+        require_preset_for(task, request.preset)
+        if request.init:
+            raise CourseError("--preset sizes a new model, and --init names one. Choose either.")
     return TASKS[task](request)
 
 

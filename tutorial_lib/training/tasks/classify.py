@@ -12,7 +12,6 @@ from tutorial_lib.pretrained.folders import holds_ernie, load
 from tutorial_lib.progress import notice
 from tutorial_lib.text.markers import Tokenizer, markers_of
 from tutorial_lib.training.baselines import bag_of_words
-from tutorial_lib.training.scales import size_of
 from tutorial_lib.training.scores import accuracy
 from tutorial_lib.training.tasks import mentions
 from tutorial_lib.training.tasks.finetune import fit, label_set, starting_point
@@ -22,7 +21,7 @@ from tutorial_lib.training.tasks.request import Report, Request, open_run
 def train(request: Request) -> Report:
     if request.init and holds_ernie(request.init):
         return mentions.train(request, *load(request.init))
-    size = size_of("classify", request.scale)
+    size = request.size("classify")
     splits = _splits(request).first(None if request.data else size.examples, size.held_out)
     labels = label_set([row.label for row in splits.train], request.data)
     model, tokenizer = starting_point(request, size, "sentence", labels)

@@ -30,9 +30,8 @@ from tutorial_lib.text.linking import NO_ENTITY, Linker
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.text.names import Names
 from tutorial_lib.training.devices import to_device
-from tutorial_lib.training.loop import Trainer
 from tutorial_lib.training.metrics import evaluate, frequency_loss
-from tutorial_lib.training.scales import Size, size_of
+from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks.request import Report, Request, digest, open_run, triangle_plan
 from tutorial_lib.training.tasks.transe import entity_vectors, load_transe
 
@@ -101,7 +100,7 @@ def _starting_point(request: Request, size: Size) -> tuple[Any, Tokenizer, bool]
 
 
 def train(request: Request) -> Report:
-    size = size_of("ernie", request.scale)
+    size = request.size("ernie")
     if request.data in (None, "semcor"):
         documents = semcor.unlabelled()[: size.examples]
     else:
@@ -124,9 +123,9 @@ def train(request: Request) -> Report:
         start_from_frequencies(model, stream)
     length = min(size.length, model.encoder.config.max_length)
     settings = tokenizer, len(linker.entities), size.batch, length
-    steps = min(size.steps, max(MIN_STEPS, MAX_EPOCHS * len(stream) // (size.batch * length)))
+    steps = request.steps_for(size, MAX_EPOCHS * len(stream) // (size.batch * length), MIN_STEPS)
     plan = triangle_plan(request, size, steps, size.rate)
-    Trainer(model, Denoising(linked, *settings), plan, checkpoint=run.checkpoint).run()
+    run.train(model, Denoising(linked, *settings), plan)
     scores = held_out_scores(model, Denoising(test, *settings), stream, size.held_out or 1)
     return run.finish(model, tokenizer, *scores)
 
@@ -147,7 +146,7 @@ def held_out_scores(
     """The model's scores and the baselines', on masked words and on the corrupted entities."""
     torch.manual_seed(0)  # the same targets for every run
     drawn = [testing.batch(step) for step in range(batches)]
-    words = torch.cat([batch["words"][batch["chosen"]] for batch in drawn])
+    words = torch.cat([batch["words"][batch["chosen"].unbind()] for batch in drawn])
     metrics = {"loss": evaluate(model, testing, drawn)["words"]}
     baselines = {"loss": frequency_loss(stream, words, testing.vocab_size)}
     right, by_chance = map(torch.cat, zip(*(_restored(model, b) for b in drawn), strict=True))

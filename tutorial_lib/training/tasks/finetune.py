@@ -10,7 +10,6 @@ from tutorial_lib.models.finetuning import Example, Labelled, copy_for_training
 from tutorial_lib.pretrained.architectures import head_of, with_head
 from tutorial_lib.pretrained.folders import load
 from tutorial_lib.text.markers import Tokenizer
-from tutorial_lib.training.loop import Trainer
 from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks.request import Request, RunFolder, triangle_plan
 
@@ -54,6 +53,5 @@ def set_dropout(model: torch.nn.Module, share: float) -> None:
 
 def fit(model: Any, examples: list[Example], request: Request, size: Size, run: RunFolder) -> None:
     objective = Labelled(examples, size.batch, request.seed)
-    steps = min(size.steps, max(MIN_STEPS, MAX_EPOCHS * len(objective.batches)))
-    plan = triangle_plan(request, size, steps, size.rate)
-    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
+    steps = request.steps_for(size, MAX_EPOCHS * len(objective.batches), MIN_STEPS)
+    run.train(model, objective, triangle_plan(request, size, steps, size.rate))

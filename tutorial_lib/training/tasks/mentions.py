@@ -18,8 +18,6 @@ from tutorial_lib.progress import notice
 from tutorial_lib.text.linking import Marked, spelling
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.baselines import commonest
-from tutorial_lib.training.loop import Plan, Trainer
-from tutorial_lib.training.scales import size_of
 from tutorial_lib.training.scores import accuracy
 from tutorial_lib.training.tasks.ernie import freeze_below_aggregators
 from tutorial_lib.training.tasks.finetune import MAX_EPOCHS, MIN_STEPS, label_set
@@ -32,17 +30,12 @@ def rows_for(model: Any, tokenizer: Tokenizer, texts: Sequence[Marked]) -> list[
     return [linked_row(text, tokenizer, model.encoder.linker, model.marks()) for text in texts]
 
 
-def fit(
-    model: MentionClassifier,
-    tokenizer: Tokenizer,
-    texts: Sequence[Marked],
-    batch: int,
-    plan: Plan,
-    checkpoint: Path | None = None,
-) -> None:
+def objective_for(
+    model: MentionClassifier, tokenizer: Tokenizer, texts: Sequence[Marked], batch: int, seed: int
+) -> LabelledMentions:
     labels = [[model.labels.index(text.label)] for text in texts]
     examples: list = list(zip(rows_for(model, tokenizer, texts), labels, strict=True))
-    Trainer(model, LabelledMentions(examples, batch, plan.seed), plan, checkpoint=checkpoint).run()
+    return LabelledMentions(examples, batch, seed)
 
 
 def predicted(model: MentionClassifier, tokenizer: Tokenizer, texts: Sequence[Marked]) -> list[str]:
@@ -52,7 +45,7 @@ def predicted(model: MentionClassifier, tokenizer: Tokenizer, texts: Sequence[Ma
 
 def train(request: Request, start: Any, tokenizer: Tokenizer) -> Report:
     splits, task = _splits(request)
-    size = size_of(task, request.scale)
+    size = request.size(task)
     own = request.data not in (None, "semcor", "wordnet")
     splits = splits.first(None if own else size.examples, size.held_out)
     labels = label_set([text.label for text in splits.train], request.data)
@@ -67,9 +60,9 @@ def train(request: Request, start: Any, tokenizer: Tokenizer) -> Report:
     if report := run.earlier_report():
         return report
 
-    steps = min(size.steps, max(MIN_STEPS, MAX_EPOCHS * len(splits.train) // size.batch))
+    steps = request.steps_for(size, MAX_EPOCHS * len(splits.train) // size.batch, MIN_STEPS)
     plan = triangle_plan(request, size, steps, size.rate)
-    fit(model, tokenizer, splits.train, size.batch, plan, run.checkpoint)
+    run.train(model, objective_for(model, tokenizer, splits.train, size.batch, plan.seed), plan)
     wanted, usual = [t.label for t in splits.test], commonest(t.label for t in splits.train)
     metrics = {"accuracy": accuracy(predicted(model, tokenizer, splits.test), wanted)}
     return run.finish(

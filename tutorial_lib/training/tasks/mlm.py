@@ -7,34 +7,34 @@ from tutorial_lib.models.bert.objective import MaskedWords, WideningView
 from tutorial_lib.pretrained.folders import load
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.text.vocabulary import train_wordpiece
-from tutorial_lib.training.loop import Trainer
 from tutorial_lib.training.metrics import evaluate, frequency_loss
-from tutorial_lib.training.scales import Size, size_of
+from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks import running_text
-from tutorial_lib.training.tasks.request import Report, Request, open_run
+from tutorial_lib.training.tasks.request import Report, Request
 
 SHARE = 0.15
 
 
 def train(request: Request) -> Report:
-    size = size_of("mlm", request.scale)
-    splits = running_text.text_splits(request, size)
-    model, tokenizer = _starting_point(request, size, splits.train)
-    stream, held_out = running_text.streams(request, splits, tokenizer)
-    run = open_run("mlm", request, size, splits)
+    size = request.size("mlm")
+    text = running_text.read(request, size)
+    model, tokenizer = _starting_point(request, size, text.splits.train)
+    sample, held_out = running_text.streams(request, text.splits, tokenizer)
+    run = running_text.open_run_on(text, "mlm", request, size)
     if report := run.earlier_report():
         return report
 
+    stream = running_text.mapped_stream(text, sample, tokenizer, run)
     longest = min(min(size.length, model.encoder.config.max_length) - 2, len(stream))
     fresh = MaskedWords(stream, tokenizer, size.batch, longest, SHARE)
     plan = running_text.pretraining_plan(request, size, len(stream))
-    objective = fresh if request.init else WideningView(fresh, max(1, plan.steps // 12))
-    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
+    widening = WideningView(fresh, max(1, plan.steps // 12) * request.batches_per_step())
+    run.train(model, fresh if request.init or request.preset else widening, plan)
 
     testing = MaskedWords(held_out, tokenizer, size.batch, longest, SHARE)
     batches = [testing.hide(part) for part in running_text.held_out_windows(held_out, longest)]
     labels = torch.cat([batch["labels"] for batch in batches])
-    baselines = {"loss": frequency_loss(stream, labels, len(tokenizer))}
+    baselines = {"loss": frequency_loss(sample, labels, len(tokenizer))}
     return run.finish(model, tokenizer, evaluate(model, testing, batches), baselines)
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tutorial_lib.core.hooks import device_of, evaluating
 from tutorial_lib.data import reuters
+from tutorial_lib.data.large_text import Text
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import cache_folder, remove, scratch_beside
@@ -29,11 +30,10 @@ from tutorial_lib.progress import notice
 from tutorial_lib.text.markers import Tokenizer, markers_of
 from tutorial_lib.text.vocabulary import train_wordpiece
 from tutorial_lib.training.devices import to_device
-from tutorial_lib.training.loop import Trainer
 from tutorial_lib.training.metrics import frequency_loss
-from tutorial_lib.training.scales import Size, current_scale, size_of
+from tutorial_lib.training.scales import Size, current_scale
 from tutorial_lib.training.tasks import running_text
-from tutorial_lib.training.tasks.request import Report, Request, open_run
+from tutorial_lib.training.tasks.request import Report, Request
 from tutorial_lib.training.tasks.spelling import tell_of_unknowns
 
 POSITIONS = 256  # more than a window has, to leave room for a source and its target later
@@ -42,21 +42,21 @@ Scores = dict[str, float]
 
 
 def train(request: Request) -> Report:
-    size = size_of("pmlm", request.scale)
-    splits = _splits(request, size)
+    size = request.size("pmlm")
+    splits = (text := _text(request, size)).splits
     loaded, tokenizer = load(request.init) if request.init else (None, _vocabulary(splits, size))
-    stream, held_out = running_text.streams(request, splits, tokenizer)
-    model = _starting_point(request, size, loaded, len(tokenizer), stream)
+    sample, held_out = running_text.streams(request, splits, tokenizer)
+    model = _starting_point(request, size, loaded, len(tokenizer), sample)
     tell_of_unknowns(tokenizer, splits.train, "texts")
-    run = open_run("pmlm", request, size, splits)
+    run = running_text.open_run_on(text, "pmlm", request, size)
     if report := run.earlier_report():
         return report
 
+    stream = running_text.mapped_stream(text, sample, tokenizer, run)
     length = min(size.length - 3, model.encoder.config.max_length - 4, len(stream))
     objective = PseudoMasked(stream, tokenizer, size.batch // size.length, length)
-    plan = running_text.pretraining_plan(request, size, len(stream))
-    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
-    return run.finish(model, tokenizer, *_scores(model, tokenizer, stream, held_out, length))
+    run.train(model, objective, running_text.pretraining_plan(request, size, len(stream)))
+    return run.finish(model, tokenizer, *_scores(model, tokenizer, sample, held_out, length))
 
 
 def _vocabulary(splits: Splits[str], size: Size) -> Tokenizer:
@@ -66,21 +66,21 @@ def _vocabulary(splits: Splits[str], size: Size) -> Tokenizer:
 def _starting_point(request: Request, size: Size, loaded: Any, pieces: int, stream: Tensor) -> Any:
     torch.manual_seed(request.seed)
     if loaded is None:
-        shape = size.d_model, size.heads, size.d_ff, size.layers
-        return new_model(BertConfig(pieces, *shape, POSITIONS, size.dropout), stream)
+        shape = size.d_model, size.heads, size.d_ff, size.layers, max(POSITIONS, size.length)
+        return new_model(BertConfig(pieces, *shape, size.dropout), stream)
     model = with_head(loaded, "pseudo_masked", None, str(request.init))
     if not hasattr(loaded, "transform"):
         start_from_frequencies(model, stream)
     return model
 
 
-def _splits(request: Request, size: Size) -> Splits[str]:
+def _text(request: Request, size: Size) -> Text:
     if request.data not in (None, "reuters"):
         sentences = size.examples and 10 * size.examples  # the scale counts whole stories
-        return running_text.text_splits(request, replace(size, examples=sentences))
+        return running_text.read(request, replace(size, examples=sentences))
     stories = reuters.stories().first(size.examples, size.held_out)
     parts = stories.train, stories.dev, stories.test
-    return Splits(*([story.text for story in part] for part in parts))
+    return Text(Splits(*([story.text for story in part] for part in parts)))
 
 
 def _scores(

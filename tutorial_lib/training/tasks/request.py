@@ -3,20 +3,24 @@
 import hashlib
 import json
 import time
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tutorial_lib.core.objective import Objective
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
-from tutorial_lib.files import read_json, write_json
+from tutorial_lib.files import read_json, remove, write_json
 from tutorial_lib.pretrained.folders import CONFIG, save
 from tutorial_lib.progress import notice
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.text.names import Names
-from tutorial_lib.training.loop import Plan
-from tutorial_lib.training.scales import Size
+from tutorial_lib.training.loop import Plan, Trainer
+from tutorial_lib.training.presets import PRESETS
+from tutorial_lib.training.scales import Size, size_of
 from tutorial_lib.training.schedules import triangle
+from tutorial_lib.training.team import ALONE, Team
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,31 @@ class Request:
     rate: float | None = None  # in place of the scale's
     graph: str | None = None  # ERNIE's: a file of facts, or a trained TransE
     names: str | None = None  # a table of other names for that graph's entities
+    batch: int | None = None  # in place of the scale's
+    accumulate: int | None = None  # how many batches each process puts into one update
+    compile: bool = False
+    preset: str | None = None  # a paper's sizes in place of the scale's
+    team: Team = ALONE
+
+    def size(self, task: str) -> Size:
+        size = PRESETS[self.preset].size if self.preset else size_of(task, self.scale)
+        return replace(size, batch=self.batch or size.batch)
+
+    def accumulation(self) -> int:
+        """For a preset, the default is as many batches as make up the paper's."""
+        if self.accumulate or not self.preset:
+            return self.accumulate or 1
+        preset = PRESETS[self.preset]
+        at_once = self.team.size * (self.batch or preset.size.batch)
+        return max(1, round(preset.papers_batch / at_once))
+
+    def batches_per_step(self) -> int:
+        return self.accumulation() * self.team.size
+
+    def steps_for(self, size: Size, most_batches: int, fewest_steps: int) -> int:
+        """The user's number or the scale's, but a small file is not read over and over."""
+        enough = max(fewest_steps, most_batches // self.batches_per_step())
+        return self.steps or min(size.steps, enough)
 
 
 @dataclass(frozen=True)
@@ -55,10 +84,16 @@ def digest(data: Any) -> str:
 class RunFolder:
     """Holds one run. The same settings resume it, and other settings may not touch it."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        self.folder, self.started = folder, time.monotonic()
-        self.checkpoint = folder / "checkpoint.safetensors"
-        self.settings, self.record = settings, folder / "run.json"
+    def __init__(self, request: Request, settings: dict[str, Any]) -> None:
+        self.request, self.folder, self.started = request, request.out, time.monotonic()
+        self.checkpoint = self.folder / "checkpoint.safetensors"
+        self.token_file = self.folder / "tokens.bin"
+        self.settings, self.record = settings, self.folder / "run.json"
+        with request.team.leader_first():
+            if request.team.leads:
+                self._claim(self.folder, settings)
+
+    def _claim(self, folder: Path, settings: dict[str, Any]) -> None:
         if self.record.is_file():
             earlier = read_json(self.record).get("settings", {})
             if differing := [key for key in settings if earlier.get(key) != settings[key]]:
@@ -70,8 +105,14 @@ class RunFolder:
             raise CourseError(f"{folder} is not an empty folder. Choose another --out.")
         else:
             write_json(self.record, {"settings": settings})
-        for leftover in folder.glob(f".{self.checkpoint.name}.*.partial"):  # from a killed run
-            leftover.unlink()
+        for leftover in folder.glob(".*.partial"):  # from a killed run
+            remove(leftover)
+
+    def train(self, model: Any, objective: Objective, plan: Plan, **options: Any) -> None:
+        request = self.request
+        plan = replace(plan, accumulate=request.accumulation(), compile=request.compile)
+        options |= {"checkpoint": self.checkpoint, "team": request.team}
+        Trainer(model, objective, plan, **options).run()
 
     def earlier_report(self) -> Report | None:
         report = read_json(self.record).get("report")
@@ -89,23 +130,28 @@ class RunFolder:
     ) -> Report:
         """Save in an order that leaves either a finished run or a resumable one after a crash."""
         report = Report(metrics, baselines, round(time.monotonic() - self.started, 1))
-        write_json(self.record, {"settings": self.settings, "report": asdict(report)})
-        save(model, tokenizer, self.folder)
-        self.checkpoint.unlink(missing_ok=True)
+        if self.request.team.leads:
+            write_json(self.record, {"settings": self.settings, "report": asdict(report)})
+            save(model, tokenizer, self.folder)
+            self.checkpoint.unlink(missing_ok=True)
+            with suppress(PermissionError):  # Windows keeps a file that is still mapped
+                self.token_file.unlink(missing_ok=True)
         return report
 
 
-def open_run(task: str, request: Request, size: Size, splits: Splits, **more: Any) -> RunFolder:
-    """`more` is whatever else makes this run differ from another."""
+def open_run(
+    task: str, request: Request, size: Size, splits: Splits, examples: int = 0, **more: Any
+) -> RunFolder:
+    """`examples` is for `splits` that are a sample. `more` is whatever else marks this run out."""
     chosen = {name: getattr(request, name) for name in ("seed", "init", "steps", "rate", "keep")}
     settings = {"task": task, "data": digest(asdict(splits)), "scale": asdict(size), **chosen}
-    run = RunFolder(request.out, settings | more)
-    notice(f"Training on {len(splits.train):,} examples, with {len(splits.test):,} held out.")
+    settings |= {"accumulate": request.accumulation(), "processes": request.team.size}
+    run, examples = RunFolder(request, settings | more), examples or len(splits.train)
+    notice(f"Training on {examples:,} examples, with {len(splits.test):,} held out.")
     return run
 
 
 def triangle_plan(request: Request, size: Size, steps: int, rate: float) -> Plan:
-    """`steps` and `rate` are for when the request does not name its own."""
-    steps = request.steps or steps
+    """`rate` is for when the request does not name its own."""
     schedule = triangle(request.rate or rate, min(size.warmup, max(1, steps // 4)), steps)
     return Plan(steps, schedule, weight_decay=size.weight_decay, seed=request.seed)

@@ -1,32 +1,43 @@
 """What the pretraining tasks have in common: plain text, as one long stream of tokens."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from tutorial_lib.data import corpora
-from tutorial_lib.data.readers import TABLES, read_lines, read_table
+from tutorial_lib.data.large_text import Text, read_large_text
+from tutorial_lib.data.readers import TABLES, read_table
 from tutorial_lib.data.splits import Splits, split
+from tutorial_lib.data.token_files import map_tokens, write_tokens
 from tutorial_lib.errors import CourseError
+from tutorial_lib.progress import progress
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.loop import Plan
 from tutorial_lib.training.scales import Size
-from tutorial_lib.training.tasks.request import Request, triangle_plan
+from tutorial_lib.training.tasks.request import Request, RunFolder, open_run, triangle_plan
 
-MAX_EPOCHS = 100
+MAX_EPOCHS, HELD_OUT = 100, 1500
 CONTINUING_RATE = 1e-4  # the rate for a new model would wreck a trained one
 
 
-def text_splits(request: Request, size: Size) -> Splits[str]:
+def read(request: Request, size: Size) -> Text:
+    if size.batch < size.length:
+        raise CourseError(f"Here --batch counts tokens, and one window has {size.length}.")
     if request.data in (None, "europarl_raw"):
-        return corpora.dutch().first(size.examples, size.held_out)
+        return Text(corpora.dutch().first(size.examples, size.held_out))
     file = Path(str(request.data))
     if file.suffix.lower() in TABLES:
         texts = [text for (text,) in read_table(file, [request.text_column], request.encoding)]
+        text = Text(split(texts, str, HELD_OUT, f"lines in {file}"))
     else:
-        texts = [line for line in read_lines(file, request.encoding) if line]
-    return split(texts, str, 1500, f"lines in {file}").first(None, size.held_out)
+        text = read_large_text(file, request.encoding, HELD_OUT)
+    return replace(text, splits=text.splits.first(None, size.held_out))
+
+
+def open_run_on(text: Text, task: str, request: Request, size: Size) -> RunFolder:
+    return open_run(task, request, size, text.splits, text.lines, text=text.digest)
 
 
 def streams(request: Request, splits: Splits[str], tokenizer: Tokenizer) -> tuple[Tensor, Tensor]:
@@ -40,8 +51,20 @@ def streams(request: Request, splits: Splits[str], tokenizer: Tokenizer) -> tupl
     return train, test
 
 
+def mapped_stream(text: Text, sample: Tensor, tokenizer: Tokenizer, run: RunFolder) -> Tensor:
+    """All the training tokens, from a file that the whole team shares and a resume finds again."""
+    with run.request.team.leader_first():
+        if not run.token_file.exists():
+            if text.whole is None:
+                write_tokens(run.token_file, [sample.tolist()])
+            else:
+                lines = progress(text.whole(), "tokenizing", total=text.lines, unit="line")
+                write_tokens(run.token_file, map(tokenizer.encode, lines))
+        return map_tokens(run.token_file)
+
+
 def pretraining_plan(request: Request, size: Size, tokens: int) -> Plan:
-    steps = min(size.steps, max(20, MAX_EPOCHS * tokens // size.batch))
+    steps = request.steps_for(size, MAX_EPOCHS * tokens // size.batch, 20)
     return triangle_plan(request, size, steps, CONTINUING_RATE if request.init else size.rate)
 
 

@@ -25,9 +25,8 @@ from tutorial_lib.pretrained.folders import load
 from tutorial_lib.progress import notice, progress
 from tutorial_lib.text.markers import Markers, Tokenizer, markers_of
 from tutorial_lib.training.baselines import best_lead, lead
-from tutorial_lib.training.loop import Trainer
 from tutorial_lib.training.metrics import evaluate, frequency_loss, rouge
-from tutorial_lib.training.scales import Size, size_of
+from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks.finetune import set_dropout
 from tutorial_lib.training.tasks.request import Report, Request, open_run, triangle_plan
 from tutorial_lib.training.tasks.spelling import as_text, tell_of_accents, tell_of_unknowns
@@ -39,7 +38,7 @@ HEADLINE, AT_ONCE = 20, 50
 
 
 def train(request: Request) -> Report:
-    size = size_of("seq2seq", request.scale)
+    size = request.size("seq2seq")
     splits = _splits(request, size)
     model, tokenizer, pairs = _starting_point(request, size, splits.train)
     run = open_run("seq2seq", request, size, splits)
@@ -48,9 +47,9 @@ def train(request: Request) -> Report:
 
     markers = markers_of(tokenizer)
     objective = Writing(pairs, markers, size.batch, SMOOTHING, request.seed)
-    steps = min(size.steps, max(MIN_STEPS, MAX_EPOCHS * len(objective.batches)))
+    steps = request.steps_for(size, MAX_EPOCHS * len(objective.batches), MIN_STEPS)
     plan = triangle_plan(request, size, steps, _rate(size, model.encoder.config.d_model))
-    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
+    run.train(model, objective, plan)
 
     def score(part: Sequence[SentencePair], bonus: float) -> float:
         model.source_bonus = bonus

@@ -12,7 +12,6 @@ from tutorial_lib.models.spans import Answer, answer, span_labels, windows_of
 from tutorial_lib.progress import progress
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.baselines import closest_sentence
-from tutorial_lib.training.scales import size_of
 from tutorial_lib.training.scores import answer_f1, best_threshold
 from tutorial_lib.training.tasks.finetune import fit, starting_point
 from tutorial_lib.training.tasks.request import Report, Request, open_run
@@ -21,7 +20,7 @@ READING_LENGTH = 384  # of a window when answering, as in BERT's paper
 
 
 def train(request: Request) -> Report:
-    size = size_of("span", request.scale)
+    size = request.size("span")
     splits = _splits(request).first(None if request.data else size.examples, size.held_out)
     model, tokenizer = starting_point(request, size, "span")
     run = open_run("span", request, size, splits)

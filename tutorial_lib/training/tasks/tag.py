@@ -11,14 +11,13 @@ from tutorial_lib.errors import CourseError
 from tutorial_lib.models import tagging
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.baselines import look_up_tags
-from tutorial_lib.training.scales import size_of
 from tutorial_lib.training.scores import accuracy, entities, entity_f1
 from tutorial_lib.training.tasks.finetune import fit, label_set, starting_point
 from tutorial_lib.training.tasks.request import Report, Request, open_run
 
 
 def train(request: Request) -> Report:
-    size, whole = size_of("tag", request.scale), _splits(request)
+    size, whole = request.size("tag"), _splits(request)
     labels = label_set([tag for sentence in whole.train for tag in sentence.tags], request.data)
     splits = whole.first(None, size.held_out)
     if request.data in (None, "conll2002"):  # as in the lesson: only the sentences with a name

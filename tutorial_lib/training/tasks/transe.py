@@ -51,7 +51,7 @@ def load_transe(folder: str) -> tuple[TransE, Names]:
 
 
 def train(request: Request) -> Report:
-    size, splits = size_of("transe", request.scale), graph(request.data, request.encoding)
+    size, splits = request.size("transe"), graph(request.data, request.encoding)
     everything = [*splits.train, *splits.dev, *splits.test]
     torch.manual_seed(request.seed)
     if request.init:
@@ -69,7 +69,7 @@ def train(request: Request) -> Report:
         notice(f"{unseen:,} test facts have an entity that no training fact has. They count too.")
     plan = plan_for(size, request.seed, request.steps, request.rate)
     objective = objective_for(WithNearMisses, model.config, facts, size, margin=0.7)
-    Trainer(model, objective, plan, name="TransE", checkpoint=run.checkpoint).run()
+    run.train(model, objective, plan, name="TransE")
     metrics = summary(ranks_of(partial(distances_to_all, model), test, known))
     baselines = summary(ranks_of(by_popularity(facts, len(names.entities)), test, known))
     return run.finish(model, names, metrics, baselines)

@@ -23,9 +23,9 @@ from tutorial_lib.pretrained.folders import load
 from tutorial_lib.progress import notice, progress
 from tutorial_lib.text.bpe import BPE
 from tutorial_lib.training.averaging import Snapshots, average_weights
-from tutorial_lib.training.loop import Plan, Trainer
+from tutorial_lib.training.loop import Plan
 from tutorial_lib.training.metrics import bleu, evaluate, frequency_loss
-from tutorial_lib.training.scales import Size, size_of
+from tutorial_lib.training.scales import Size
 from tutorial_lib.training.schedules import warm_up_and_decay
 from tutorial_lib.training.tasks.request import Report, Request, open_run
 
@@ -36,7 +36,7 @@ MAX_EPOCHS = 100  # a small file is memorised long before the scale's steps are 
 
 
 def train(request: Request) -> Report:
-    size = size_of("translate", request.scale)
+    size = request.size("translate")
     splits = _splits(request, size)
     model, tokenizer = _starting_point(request, size, splits.train)
     run = open_run("translate", request, size, splits)
@@ -45,11 +45,11 @@ def train(request: Request) -> Report:
 
     train_ids, test_ids = _encoded(splits.train, tokenizer), _encoded(splits.test, tokenizer)
     objective = Translation(train_ids, size.batch, SMOOTHING, request.seed)
-    steps = request.steps or min(size.steps, MAX_EPOCHS * max(3, len(objective.batches)))
+    steps = request.steps_for(size, MAX_EPOCHS * len(objective.batches), 3 * MAX_EPOCHS)
     rate = warm_up_and_decay(request.rate or size.rate, min(size.warmup, max(1, steps // 4)))
     plan = Plan(steps, rate, weight_decay=size.weight_decay, seed=request.seed)
     snapshots = Snapshots()
-    Trainer(model, objective, plan, callbacks=[snapshots], checkpoint=run.checkpoint).run()
+    run.train(model, objective, plan, callbacks=[snapshots])
     model.load_state_dict(average_weights(snapshots.kept))
 
     sources, references = [p.source for p in splits.test], [p.target for p in splits.test]

@@ -1,7 +1,9 @@
 """Lesson 12's pretraining, on Dutch debates or on a user's own text."""
 
 import torch
+from torch import Tensor
 
+from tutorial_lib.core.objective import Batch
 from tutorial_lib.models.xlnet.model import PermutationLM, XLNet
 from tutorial_lib.models.xlnet.objective import (
     PermutedWords,
@@ -14,29 +16,41 @@ from tutorial_lib.models.xlnet.streams import XLNetConfig
 from tutorial_lib.pretrained.folders import load
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.text.vocabulary import train_wordpiece
-from tutorial_lib.training.loop import Trainer
 from tutorial_lib.training.metrics import evaluate, frequency_loss
-from tutorial_lib.training.scales import Size, size_of
+from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks import running_text
-from tutorial_lib.training.tasks.request import Report, Request, open_run
+from tutorial_lib.training.tasks.request import Report, Request
+from tutorial_lib.training.team import Team
 
 K = 6  # one token in K is a target
 
 
+class OwnStretch(RunningText):
+    """A memory has to follow one text, so each process reads on through its own part of it."""
+
+    def __init__(self, stream: Tensor, team: Team, lanes: int, length: int) -> None:
+        own = stream.tensor_split(team.size)[team.rank]
+        super().__init__(own, lanes, length, max(1, length // K), keep=length)
+        self.processes = team.size
+
+    def batch(self, step: int) -> Batch:
+        return super().batch(step // self.processes)  # the team's batches are numbered in turn
+
+
 def train(request: Request) -> Report:
-    size = size_of("xlnet", request.scale)
-    splits = running_text.text_splits(request, size)
-    model, tokenizer = _starting_point(request, size, splits.train)
-    stream, held_out = running_text.streams(request, splits, tokenizer)
-    run = open_run("xlnet", request, size, splits)
+    size = request.size("xlnet")
+    text = running_text.read(request, size)
+    model, tokenizer = _starting_point(request, size, text.splits.train)
+    sample, held_out = running_text.streams(request, text.splits, tokenizer)
+    run = running_text.open_run_on(text, "xlnet", request, size)
     if report := run.earlier_report():
         return report
 
+    stream = running_text.mapped_stream(text, sample, tokenizer, run)
     # A window and its memory must not wrap around a short text and meet their own targets.
-    length = max(1, min(size.length, len(stream) // 2))
-    objective = RunningText(stream, size.batch // size.length, length, max(1, length // K), length)
-    plan = running_text.pretraining_plan(request, size, len(stream))
-    Trainer(model, objective, plan, checkpoint=run.checkpoint).run()
+    length = max(1, min(size.length, len(stream) // request.team.size // 2))
+    objective = OwnStretch(stream, request.team, size.batch // size.length, length)
+    run.train(model, objective, running_text.pretraining_plan(request, size, len(stream)))
 
     windows, metrics, baselines = running_text.held_out_windows(held_out, length), {}, {}
     count = max(1, windows[0].shape[1] // K)
@@ -45,7 +59,7 @@ def train(request: Request) -> Report:
         batches = [permuted_batch(part, count, choose) for part in windows]
         labels = torch.cat([batch["tokens"].gather(1, batch["targets"]) for batch in batches])
         metrics[name] = evaluate(model, testing, batches)["loss"]
-        baselines[name] = frequency_loss(stream, labels, len(tokenizer))
+        baselines[name] = frequency_loss(sample, labels, len(tokenizer))
     return run.finish(model, tokenizer, metrics, baselines)
 
 

@@ -1,24 +1,14 @@
 """A box to type a text with a blank in, and the model's best guesses beneath it."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
 
 from tutorial_lib.errors import CourseError
-from tutorial_lib.viz.charts import bars
-from tutorial_lib.viz.style import BLUE, Picture, token_label
-
-Guesses = Sequence[tuple[str, float]]
-
-
-def guesses(found: Guesses, text: str) -> Picture:
-    """What `fill_mask` returned, as bars."""
-    values = {f"{rank}. {token_label(word)}": p for rank, (word, p) in enumerate(found, start=1)}
-    listed = ", ".join(f"{word} {p:.2f}" for word, p in found)
-    shown = " ".join(map(token_label, text.split()))
-    return bars(values, x=f"probability in: {shown}", form="{:.3f}", alt=f"For {text!r}: {listed}.")
+from tutorial_lib.viz.blanks import Guesses, guesses
+from tutorial_lib.viz.style import BLUE
 
 
 class FillInTheBlank(ipywidgets.VBox):

@@ -13,19 +13,13 @@ from tutorial_lib.errors import ViewError
 from tutorial_lib.text.names import Names
 from tutorial_lib.viz.assets import static
 from tutorial_lib.viz.charts import MARKERS, legend_beside
+from tutorial_lib.viz.graphs import flattened
 from tutorial_lib.viz.labels import readable
 from tutorial_lib.viz.style import COLOURS, GREY, Picture, finish, styled, token_label
 from tutorial_lib.viz.widgets.base import Live, TypedView
 
 COUNTS, LISTED = [30, 100, 300, 1000], 12
 WIDTH, HEIGHT = 560, 380  # of the map, in pixels
-
-
-def flattened(vectors: Tensor) -> Tensor:
-    """Each vector's place along the two directions in which they differ most."""
-    centred = torch.nn.functional.pad(vectors - vectors.mean(dim=0), (0, 1))  # so there are two
-    directions = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, [-1, -2]]
-    return centred @ directions
 
 
 def _room_for(names: Sequence[str], places: list[list[float]]) -> list[bool]:

@@ -1,0 +1,86 @@
+"""Several batches in one update, from one process or from two."""
+
+import json
+
+import pytest
+import team_work
+import torch
+from safetensors.torch import load_file
+
+import tutorial_lib
+from tutorial_lib.core.objective import Loss, Objective
+from tutorial_lib.speed.samples import write_samples
+from tutorial_lib.training import Plan
+from tutorial_lib.training.tasks.xlnet import OwnStretch
+from tutorial_lib.training.team import Team, torchrun
+from tutorial_lib.training.update import Updater
+
+
+@pytest.fixture(scope="module")
+def of_team(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("team")
+    torchrun(2, team_work.__file__, folder)
+    return lambda name, rank=0: load_file(folder / f"{name} {rank}.safetensors")
+
+
+def with_joined_batch(count):
+    model, objective, batches = team_work.prepared()
+    parts = [b | {"rows": b["rows"] + 4 * index} for index, b in enumerate(batches[:count])]
+    joined = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+    return team_work.outcome(model, objective, [joined])
+
+
+def assert_within(one, other, tolerance):
+    torch.testing.assert_close(dict(one), dict(other), atol=tolerance, rtol=0)
+
+
+@pytest.mark.parametrize(("name", "batches"), [("two", 2), ("four", 4)])
+def test_two_processes_make_the_update_of_the_joined_batch(name, batches, of_team):
+    assert_within(of_team(name), with_joined_batch(batches), 1e-5)
+    assert_within(of_team(name), of_team(name, rank=1), 0)
+    with pytest.raises(AssertionError):
+        assert_within(of_team(name), with_joined_batch(1), 1e-4)
+
+
+def test_accumulation_makes_the_update_of_the_joined_batch():
+    found = team_work.outcome(*team_work.prepared(), accumulate=4)
+    assert_within(found, with_joined_batch(4), 1e-5)
+
+
+def test_a_team_resumes_with_each_ones_own_memory(of_team):
+    assert_within(of_team("resumed"), of_team("whole"), 0)
+    assert not torch.equal(of_team("crashed")["bias"], of_team("whole")["bias"])
+
+
+def test_the_processes_share_the_batches_out_and_draw_different_numbers():
+    drawn = {}
+
+    class Noting(Objective):
+        def batch(self, step):
+            assert step not in drawn
+            drawn[step] = float(torch.rand(()))
+            return {}
+
+        def losses(self, model, batch):
+            return {"loss": Loss(model.bias.sum(), 1)}
+
+    for rank in range(3):
+        plan = Plan(2, 0.1, accumulate=2)
+        updater = Updater(torch.nn.Linear(1, 1), Noting(), plan, torch.float32, Team())
+        updater.team = type("Unconnected", (Team,), {"total": lambda _, x: x})(rank, 3)
+        updater.scored.no_sync = torch.enable_grad
+        updater.update(0), updater.update(1)
+    assert sorted(drawn) == list(range(12)) and len(set(drawn.values())) == 12
+
+
+def test_each_process_reads_on_through_its_own_stretch():
+    second = OwnStretch(torch.arange(100), Team(1, 2), lanes=1, length=6)
+    assert [second.batch(number)["tokens"][0, 0] for number in (1, 3, 5)] == [50, 56, 62]
+
+
+def test_the_command_runs_under_torchrun_and_reports_once(tmp_path, course):
+    arguments = "train", "xlnet", *write_samples(tmp_path)["xlnet"], "--steps", 6, "--out", "model"
+    done = torchrun(2, "-m", "tutorial_lib", *arguments, "--json")
+    assert json.loads(done.stdout)["metrics"]["loss"] > 0 and done.stderr.count("Training on") == 1
+    assert tutorial_lib.load("model")[0].bias.any()
+    assert "other settings (processes)" in course(*arguments, status=2)

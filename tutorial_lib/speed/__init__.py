@@ -1,0 +1,1 @@
+"""Measure speed and memory: ours beside transformers, and what a batch costs to prepare."""
