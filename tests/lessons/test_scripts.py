@@ -29,6 +29,11 @@ def test_cells_that_build_on_a_missing_download_are_left_out(capsys):
     assert "Left out lesson, code cell 2: no model" in capsys.readouterr().out
 
 
+def test_a_table_that_lacks_an_entry_is_not_read():
+    cells = ["scores = {}", f"{LACKING}\ndef fill(): scores['a'] = 1", "fill()", "scores['a']"]
+    assert run_cells(cells, {}, "lesson") == 3
+
+
 @pytest.mark.parametrize(("cell", "error"), [("typo", NameError), ("assert 0", AssertionError)])
 def test_any_other_failure_stops_the_script(cell, error):
     with pytest.raises(error):

@@ -35,6 +35,13 @@ def _defined_by(statement: ast.AST) -> set[str]:
     return {name for child in ast.iter_child_nodes(statement) for name in _defined_by(child)}
 
 
+def _filled_by(statement: ast.AST) -> set[str]:
+    """The names whose items it assigns, also from inside a function."""
+    items = (n for n in ast.walk(statement) if isinstance(n, ast.Subscript))
+    filled = (item.value for item in items if isinstance(item.ctx, ast.Store))
+    return {table.id for table in filled if isinstance(table, ast.Name)}
+
+
 def run_cells(cells: list[str], namespace: dict[str, Any], lesson: str) -> int:
     """Returns how many cells were left out, wholly or in part."""
     lacking: set[str] = set()
@@ -50,7 +57,8 @@ def run_cells(cells: list[str], namespace: dict[str, Any], lesson: str) -> int:
                 if isinstance(error, NameError) and error.name not in lacking:
                     raise
                 print(f"Left out {place}: {str(error).splitlines()[0]}")
-                for name in {name for rest in statements[index:] for name in _defined_by(rest)}:
+                rest = ast.Module(statements[index:], [])
+                for name in _defined_by(rest) | _filled_by(rest):
                     lacking.add(name)
                     namespace.pop(name, None)  # an older value would mislead a later cell
                 left_out += 1
