@@ -21,10 +21,11 @@ def trial(
     if bundle:
         bundles.unpack(bundle)
     passed = {}
-    for name, passed[name], seconds, output in trials.trial():
+    for name, ok, seconds, output in trials.trial():
+        passed[name] = ok
         if not as_json:
-            detail = output.splitlines()[-1][:70] if passed[name] else f"\n{output[-3000:]}"
-            verdict = "ok" if passed[name] else "FAILED"
+            detail = output.splitlines()[-1][:70] if ok else f"\n{output[-3000:]}"
+            verdict = "ok" if ok else "FAILED"
             print(f"{verdict:6} {name:26} {seconds:4.0f} s  {detail}", flush=True)
     summary = f"{sum(passed.values())} of {len(passed)} parts passed on {pick_device()}."
     report(as_json, {"device": str(pick_device()), "passed": passed}, [summary])

@@ -54,11 +54,11 @@ def fused(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def compiled(model: nn.Module, backend: str = "inductor") -> Iterator[None]:
+def compiled(model: nn.Module) -> Iterator[None]:
     """Compile each residual block. The blocks of all layers share the compiled code."""
     blocks = [module for module in model.modules() if hasattr(module, "sublayer")]
     for block in blocks:
-        vars(block)["forward"] = torch.compile(block.forward, backend=backend)
+        vars(block)["forward"] = torch.compile(block.forward)
     try:
         with torch._dynamo.config.patch(recompile_limit=64):  # they differ in masks and shapes
             yield
