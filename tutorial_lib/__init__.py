@@ -3,7 +3,7 @@
 Importing it loads neither Jupyter, NLTK nor transformers.
 """
 
-from tutorial_lib import core, text
+from tutorial_lib import core, numerics, text
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.blanks import fill_mask
 from tutorial_lib.pretrained.export import export
@@ -11,3 +11,5 @@ from tutorial_lib.pretrained.folders import load, save
 
 __version__ = "0.1.0"
 __all__ = ["CourseError", "core", "export", "fill_mask", "load", "save", "text"]
+
+numerics.choose_kernels()
