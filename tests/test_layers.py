@@ -20,6 +20,7 @@ LAYERS = [
     "lessons",
     "speed",
     "classroom",
+    "website",
     "cli",
 ]
 

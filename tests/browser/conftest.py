@@ -26,14 +26,24 @@ def server(browser, tmp_path_factory):
         yield server
 
 
-@pytest.fixture
-def lab(browser, server):
-    """Any test that uses this fails on an error in the page or in a widget's callback."""
+@pytest.fixture(scope="package")
+def shared_lab(browser, server):
     with browser.new_context(viewport=SCREEN) as context:
-        lab = LabPage(context.new_page(), server)
-        yield lab
-        problems = lab.problems()
-        lab.stop_kernels()
+        yield LabPage(context.new_page(), server)
+
+
+@pytest.fixture
+def lab(shared_lab, request):
+    """Any test that uses this fails on an error in the page or in a widget's callback."""
+    failures = request.session.testsfailed
+    allowed = list(shared_lab.allowed)
+    shared_lab.problems()
+    yield shared_lab
+    problems = shared_lab.problems()
+    shared_lab.page.unroute_all()
+    shared_lab.allowed = allowed
+    if problems or request.session.testsfailed > failures:  # so that the next one starts afresh
+        shared_lab.stop_kernels()
     assert problems == []
 
 

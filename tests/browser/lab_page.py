@@ -9,6 +9,14 @@ from playwright.sync_api import expect
 from tutorial_lib.lessons.notebook import write_notebook
 
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+REFILL = """async (notebook) => {
+  const { model, sessionContext } = window.jupyterapp.shell.currentWidget;
+  model.sharedModel.deleteCellRange(0, model.cells.length);
+  await sessionContext.session.kernel.requestExecute({ code: "%reset -f" }).done;
+  model.sharedModel.insertCells(0, notebook.cells);
+  model.sharedModel.deleteCellRange(notebook.cells.length, model.cells.length);
+  model.dirty = false;
+}"""
 expect.set_options(timeout=90_000)
 
 
@@ -44,7 +52,8 @@ class WatchedPage:
 class LabPage(WatchedPage):
     def __init__(self, page, server):
         super().__init__(page, server.url)
-        self.server = server
+        self.server, self.scratch_is_open = server, False
+        page.on("dialog", lambda dialog: dialog.accept())  # "Leave without saving?"
         page.on("websocket", lambda socket: socket.on("framereceived", self._note_frame))
 
     def _note_frame(self, frame):
@@ -54,6 +63,7 @@ class LabPage(WatchedPage):
             self.noted.append(f"Python: {text[text.index('traceback') :]}")
 
     def visit(self, path=""):
+        self.stop_kernels()
         self.page.goto(f"{self.server.url}/{path}?token={self.server.token}")
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status"
@@ -65,12 +75,16 @@ class LabPage(WatchedPage):
         self.page.evaluate(script, [name, arguments])
 
     def run(self, *sources):
-        """Open a new notebook with these cells, and run them all."""
-        name = uuid.uuid4().hex
+        """Run these cells in an empty notebook. Its kernel is used again, to spare the imports."""
         cells = [new_code_cell(source) for source in sources]
         notebook = new_notebook(cells=cells, metadata={"kernelspec": KERNEL})
-        write_notebook(notebook, self.server.folder / f"{name}.ipynb")
-        self.visit(f"lab/workspaces/{name}/tree/{name}.ipynb")
+        if self.scratch_is_open:
+            self.page.evaluate(REFILL, notebook)
+        else:
+            name = uuid.uuid4().hex
+            write_notebook(notebook, self.server.folder / f"{name}.ipynb")
+            self.visit(f"lab/workspaces/{name}/tree/{name}.ipynb")
+            self.scratch_is_open = True
         self.command("notebook:run-all-cells")
 
     def show(self, *expressions):
@@ -79,4 +93,5 @@ class LabPage(WatchedPage):
         self.run(f"import sys; sys.path.append({here!r}); from examples import *", *expressions)
 
     def stop_kernels(self):
+        self.scratch_is_open = False
         self.page.evaluate("window.jupyterapp?.serviceManager.sessions.shutdownAll()")

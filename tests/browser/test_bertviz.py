@@ -26,7 +26,7 @@ def serve_scripts(lab, missing=None):
 
     for name in SCRIPTS:
         lab.allowed.append(CDN + name)
-        lab.page.context.route(CDN + name, answer)
+        lab.page.route(CDN + name, answer)
 
 
 def test_both_views_draw_our_weights(lab):

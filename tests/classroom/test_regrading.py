@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import nbformat
 import psutil
@@ -139,7 +140,8 @@ def test_an_interrupted_run_goes_on_where_it_stopped(how, grade, toy, released, 
     options = ["--jobs", "1", "--timeout", "600"]
     command = [sys.executable, "-m", "tutorial_lib", "grade", toy, "in", "--out", "out", *options]
     log.touch()
-    with subprocess.Popen(command, cwd=tmp_path) as grader:
+    listening = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=listening) as grader:
         while len(started := log.read_text(encoding="utf-8").split()) < 4:
             assert grader.poll() is None
             time.sleep(0.1)

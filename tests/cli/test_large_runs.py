@@ -11,7 +11,7 @@ import torch
 from toy_files import pretraining, write
 
 import tutorial_lib
-from tutorial_lib.data.large_text import read_large_text
+from tutorial_lib.data import own
 from tutorial_lib.files import read_json
 from tutorial_lib.models.bert.model import Bert, BertConfig
 from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
@@ -91,6 +91,11 @@ def test_options_that_do_not_fit_are_refused(options, message, course):
     assert not Path("model").exists()
 
 
+def test_a_batch_too_small_for_a_window_is_refused_on_the_lessons_corpus_too(course):
+    assert "counts tokens" in course("train", "pmlm", "--batch", 8, "--out", "model", status=2)
+    assert not Path("model").exists()
+
+
 def test_the_token_file_holds_the_training_lines_until_the_run_ends(course, monkeypatch):
     def pause(trainer):
         raise Paused
@@ -100,7 +105,7 @@ def test_the_token_file_holds_the_training_lines_until_the_run_ends(course, monk
         course(*pretraining("mlm", 2), status=130)
     stored = torch.frombuffer(bytearray(Path("model/tokens.bin").read_bytes()), dtype=torch.long)
     course(*pretraining("mlm", 2))
-    encode, lines = tutorial_lib.load("model")[1].encode, read_large_text(Path("a.txt"), None, 1500)
+    encode, lines = tutorial_lib.load("model")[1].encode, own.large_text("a.txt")
     assert stored.tolist() == [token for line in lines.whole() for token in encode(line)]
     assert sys.platform == "win32" or not Path("model/tokens.bin").exists()
     write("a.txt", [*Path("a.txt").read_text(encoding="utf-8").split("\n")] * 2)  # same sample

@@ -7,6 +7,7 @@ import torch
 from toy_files import PAIRS, filler, pretraining, write
 
 import tutorial_lib
+from tutorial_lib.lessons import handover
 from tutorial_lib.models.bert.model import MaskedLM
 from tutorial_lib.training.predict import predict
 from tutorial_lib.training.tasks import pmlm, seq2seq, spelling
@@ -78,7 +79,7 @@ def test_a_long_source_is_cut_and_the_user_is_told(course, capsys, bert, wordpie
     assert "sources fill all 30 tokens" in told and "targets fill all 30 tokens" in told
     model, tokenizer = tutorial_lib.load("writer")
     long, end = "the " * 500 + "rain " * 30, "rain " * 30
-    assert predict(model, tokenizer, [long]) == predict(model, tokenizer, [end])
+    assert predict(model, tokenizer, {"a": long}) == predict(model, tokenizer, {"a": end})
     assert "reads the last 30 tokens. Texts with more: 1." in capsys.readouterr().err
 
 
@@ -117,11 +118,11 @@ def test_the_smallest_file_trains(course):
 
 def test_lesson_16_gets_the_latest_model_of_lesson_15_or_makes_one(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(pmlm, "cache_folder", lambda: tmp_path)
-    model, tokenizer = pmlm.model_of_lesson_15()
+    model, tokenizer = handover.model_of_lesson_15()
     assert "Pretraining" in capsys.readouterr().err
     torch.nn.init.ones_(model.bias)
-    pmlm.keep_for_lesson_16(model, tokenizer)
-    assert (pmlm.model_of_lesson_15()[0].bias == 1).all() and not capsys.readouterr().err
+    handover.keep_for_lesson_16(model, tokenizer)
+    assert (handover.model_of_lesson_15()[0].bias == 1).all() and not capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,14 @@ def test_each_kind_of_file_is_written(course, name, start):
     assert Path(name).read_bytes().startswith(start)
 
 
+def test_an_older_file_is_replaced_only_on_request(course):
+    Path("old.svg").write_bytes(b"older")
+    assert "--force" in course("view", "model", "x", "--out", "old.svg", status=2)
+    assert Path("old.svg").read_bytes() == b"older"
+    course("view", "model", "x", "--out", "old.svg", "--force")
+    assert Path("old.svg").read_bytes().startswith(b"<?xml")
+
+
 def test_the_options_choose_what_is_drawn(course):
     options = "--part", "encoder", "--layer", 1, "--head", 1, "--arcs", "--words"
     course("view", "model", "xy z", "--out", "head.svg", *options)
@@ -38,5 +46,5 @@ def test_the_options_choose_what_is_drawn(course):
 )
 def test_bad_input_is_named_and_leaves_an_older_file_alone(course, arguments, message):
     Path("old.png").write_bytes(b"older")
-    assert message in course("view", "model", "--out", "old.png", *arguments, status=2)
+    assert message in course("view", "model", "--out", "old.png", "--force", *arguments, status=2)
     assert Path("old.png").read_bytes() == b"older"

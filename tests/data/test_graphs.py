@@ -4,8 +4,7 @@ from collections import Counter
 import pytest
 
 from tutorial_lib import CourseError
-from tutorial_lib.data import graphs, mentions, semcor, wordnet
-from tutorial_lib.data.documents import read_documents, split_documents
+from tutorial_lib.data import graphs, mentions, own, semcor, wordnet
 from tutorial_lib.data.fetch import fetch
 from tutorial_lib.data.prepared import prepared
 from tutorial_lib.text.names import Names
@@ -26,6 +25,7 @@ def write(path, text, encoding="utf-8"):
         '# my facts\n"São Paulo", in ,Brazil\n007,is a,NA\n007,is a,NA',
         "São Paulo;in;Brazil;\n007;is a;NA;",
         "Facts\nid;Tail;Head;Relation\n1;Brazil;São Paulo;in\n2;NA;007;is a\n3;;x;y",
+        "Source,Type,Target\nSão Paulo,in,Brazil\n007,is a,NA\n",
         "subject,predicate,object\nSão Paulo,in,Brazil\n007,is a,NA\n",
         '{"head": "São Paulo", "relation": "in", "tail": "Brazil"}\n'
         '{"head": "007", "relation": "is a", "tail": "NA"}',
@@ -57,6 +57,7 @@ def test_other_layouts(text, wanted, tmp_path):
         ("a\tr\tb\n\nc\tr\n", "line 3: expected a head"),
         ("a,r,b\nc,,d\n", "line 2"),
         ("a\tr\tb\tc\n", "line 1"),
+        ("entity1,relation,entity2\na,r,b\n", "line 1: .*--source-column"),
         ("a,r,b\n", "Too little data"),
         ("".join(f"{i},r,hub\n" for i in range(30)), "No fact .* can be held out"),
     ],
@@ -143,7 +144,7 @@ def test_no_fact_of_the_relation_task_is_left_in_the_graph():
 
 def test_running_text_is_cut_into_sentences_and_none_is_used_twice(tmp_path):
     text = "".join(f"Mr. X saw {i} cats. Then {i} dogs came!\nTHE END\n" for i in range(30))
-    splits = split_documents(read_documents(write(tmp_path / "a.txt", text), "text"), "a.txt")
+    splits = own.documents(write(tmp_path / "a.txt", text))
     assert splits.train[0][0] == ["Mr", ".", "X", "saw", "0", "cats", "."]
     sentences = [" ".join(s) for part in splits.train + splits.test for s in part]
     assert len(set(sentences)) == len(sentences) >= 60 and len(splits.test) >= 2

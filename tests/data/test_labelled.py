@@ -1,12 +1,10 @@
-import json
 from collections import Counter
 
 import pytest
 
-from tutorial_lib import CourseError
 from tutorial_lib.data import corpora, labelled
 from tutorial_lib.data.downloads import available
-from tutorial_lib.data.formats import Question, read_conll, read_squad
+from tutorial_lib.data.formats import Question
 from tutorial_lib.data.splits import identity
 
 
@@ -74,37 +72,3 @@ def test_a_swapped_passage_is_from_the_same_article_and_lacks_the_answer():
 def test_something_optional_that_cannot_be_had_costs_one_line(empty_cache, capsys):
     assert not available("xquad")
     assert capsys.readouterr().err.count("\n") == 1
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Zoë B-PER\n# O\n\nja O",
-        "\ufeff-DOCSTART- -X- O\r\n\r\nZoë N  B-PER\r\n# Punc O\r\n \r\n\r\nja Int O\r\n",
-        "# text = Zoë #\nZoë\tB-PER\n#\tO\n\n# sent_id = 2\nja\tO\t\n",
-    ],
-)
-def test_conll_files_as_people_save_them(text, tmp_path):
-    (tmp_path / "a.txt").write_bytes(text.encode())
-    assert read_conll(tmp_path / "a.txt") == [(["Zoë", "#"], ["B-PER", "O"]), (["ja"], ["O"])]
-
-
-def test_a_conll_line_without_its_tag_is_named(tmp_path):
-    (tmp_path / "a.txt").write_bytes(b"a N O\nb N\n")
-    with pytest.raises(CourseError, match="a.txt, line 2: expected 3 columns"):
-        read_conll(tmp_path / "a.txt")
-
-
-def squad(start):
-    asked = {"question": "Who?", "answers": [{"text": "Zoë", "answer_start": start}]}
-    return json.dumps({"data": [{"paragraphs": [{"context": "Ask Zoë.", "qas": [asked]}]}]})
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [(squad(3), "'Who\\?' does not stand at character 3"), ("{\n,", "line 2"), ("[]", "format")],
-)
-def test_a_bad_squad_file_is_explained(text, message, tmp_path):
-    (tmp_path / "a.json").write_text(text, encoding="utf-8")
-    with pytest.raises(CourseError, match=message):
-        read_squad(tmp_path / "a.json")

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tutorial_lib import CourseError
 from tutorial_lib.data import large_text
+from tutorial_lib.data.readers.prose import Prose
 from tutorial_lib.data.splits import MIN_DIFFERENT, shuffled, split
 from tutorial_lib.data.token_files import map_tokens, write_tokens
 
@@ -18,7 +19,7 @@ LINES = [f"{'Café' if n % 7 else 'CAFÉ,'} number {n % 500}" for n in range(900
 def test_the_split_is_the_one_made_in_memory(encoding, characters, tmp_path, monkeypatch):
     monkeypatch.setattr(large_text, "SAMPLE_CHARACTERS", characters)
     (file := tmp_path / "a.txt").write_bytes(" \r\n\r\n".join(LINES).encode(encoding))
-    text, wanted = large_text.read_large_text(file, None, 10), split(LINES, str, 10, "lines")
+    text, wanted = large_text.split_large_text(Prose(file), 10), split(LINES, str, 10, "lines")
     assert list(text.whole()) == wanted.train and text.lines == len(wanted.train)
     assert [line.split()[-1] for line in text.splits.test] == [t.split()[-1] for t in wanted.test]
     assert set(text.splits.train) <= set(wanted.train)
@@ -40,7 +41,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         lines = (rng.randbytes(100).hex() for _ in range(count))
         (file := tmp_path / "a.txt").write_text("\n".join(lines), encoding="utf-8")
         tracemalloc.start()
-        text = large_text.read_large_text(file, "utf-8", 10)
+        text = large_text.split_large_text(Prose(file, encoding="utf-8"), 10)
         write_tokens(tmp_path / f"{count}.bin", (list(line.encode()) for line in text.whole()))
         tokens = map_tokens(tmp_path / f"{count}.bin")
         peaks.append(tracemalloc.get_traced_memory()[1])
@@ -52,4 +53,4 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
 def test_a_bad_byte_far_into_the_file_is_located(tmp_path):
     (file := tmp_path / "a.txt").write_bytes(b"a line\n" * 200_000 + b"\xe9\n" + "é".encode())
     with pytest.raises(CourseError, match="line 200001: this is not valid utf-8"):
-        large_text.read_large_text(file, None, 10)
+        large_text.split_large_text(Prose(file), 10)

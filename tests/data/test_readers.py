@@ -1,13 +1,15 @@
 import csv
 import io
 import json
+import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tutorial_lib import CourseError
-from tutorial_lib.data.readers import read_lines, read_table
+from tutorial_lib.data.readers.tables import read_table
+from tutorial_lib.data.readers.text import read_lines
 
 COLUMNS = ["source", "target"]
 ROWS = [["Où, ça ?", 'Say "where"'], ["007", "NA"]]
@@ -18,7 +20,9 @@ CSV = 'source,target\n"Où, ça ?","Say ""where"""\n007,NA\n'
 def read(tmp_path):
     def read(content, name="pairs.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(tmp_path / name, COLUMNS, **options)
+        return read_table(
+            tmp_path / name, COLUMNS, options=["source_column", "target_column"], **options
+        )
 
     return read
 
@@ -31,6 +35,11 @@ def read(tmp_path):
         CSV.replace("\n", "\r"),
         CSV.replace("\n", "\n\n"),
         CSV.rstrip(),
+        CSV.replace('?","', '?" , "').replace('"""', '""" '),
+        f"```csv\n{CSV}```\n",
+        CSV.replace("\n007", "\n\ufeffsource,target\n007"),
+        unicodedata.normalize("NFD", CSV),
+        json.dumps([dict(zip(COLUMNS, row, strict=True)) for row in ROWS], indent=2),
         CSV + ",\n,\n",
         "My pairs\n\n" + CSV,
         CSV.replace("source,target", " Source , TARGET "),
@@ -62,6 +71,23 @@ def test_whatever_the_csv_module_writes_comes_back(tmp_path_factory, rows, delim
     assert read_table(file, COLUMNS) == rows
 
 
+@pytest.mark.parametrize("delimiter", "\t,;|")
+def test_columns_of_a_table_without_a_header_go_by_number(delimiter, tmp_path):
+    (file := tmp_path / "a.txt").write_text("1_2_x\nb c_a_y".replace("_", delimiter), "utf-8")
+    assert read_table(file, ["2", "1"]) == [["2", "1"], ["a", "b c"]]
+    with pytest.raises(CourseError, match="same 4 or more cells"):
+        read_table(file, ["4"])
+
+
+def test_a_cell_may_hold_a_whole_article(read):
+    assert read(f"source,target\n{'a' * 200_000},b") == [["a" * 200_000, "b"]]
+
+
+def test_json_values_become_the_cells_that_a_spreadsheet_would_show(read):
+    lines = '{"source": 1.0, "target": true}\n{"source": "\\ud83d", "target": 2}\n{"source": NaN}'
+    assert read(lines) == [["1", "true"], ["\ufffd", "2"]]
+
+
 def test_skipped_rows_are_reported_by_line(read, capsys):
     assert read(CSV + "seul,\n") == ROWS
     assert "Skipped 1 with an empty source or target (line 4)" in capsys.readouterr().err
@@ -76,8 +102,11 @@ def test_skipped_rows_are_reported_by_line(read, capsys):
         (CSV + "un, deux,one\n", "line 4: 3 cells under 2 headings"),
         (CSV + '"ouvert,open\na,b\n', "line 4: .*quote left open"),
         (CSV.encode() + b"caf\xe9,coffee\n", "line 4: this is not valid utf-8"),
-        (b"PK\x03\x04\0\0", "not plain text"),
-        ('{"source": "a", "target": "b"}\n{"source": "a"}\n', "line 2: .*'target'"),
+        (b"PK\x03\x04\0\0", "a zip, Excel or Word file"),
+        (CSV.encode("utf-16-le"), "line 1: this is not plain text.*--encoding"),
+        ('{"source": "a", "goal": "b"}\n', "line 1: .*'target', but found source, goal"),
+        ('{"source": "a", "target": ["b"]}\n', "line 1: there is no text under 'target'"),
+        ('[\n{"source": "a", "target": "b"},\n', "line 2: the list is never closed"),
         ('{"source": "a", "target": "b"}\n{"source\n', "line 2: expected one JSON object"),
     ],
 )

@@ -55,7 +55,7 @@ def on_a_bare_server(*arguments):
 
 @pytest.mark.lessons
 def test_a_lesson_runs_there_less_its_widgets():
-    said = on_a_bare_server("tutorial_lib", "run", "02", "--script")
+    said = on_a_bare_server("tutorial_lib", "run", "00", "--script")
     assert "is a widget, and needs the package" in said and "Results at quick scale" in said
 
 

@@ -8,11 +8,12 @@ import statistics
 
 import nbformat
 import pytest
+from own_files import FILES
 from targets import SECONDS, TARGETS, misses
 
 from tutorial_lib.checks import EXERCISES, check
-from tutorial_lib.lessons import mirror
-from tutorial_lib.lessons.library import lesson_files
+from tutorial_lib.lessons import colab, mirror
+from tutorial_lib.lessons.library import checkout, lesson_files
 from tutorial_lib.lessons.notebook import (
     RUN_KEY,
     code_cells,
@@ -27,7 +28,8 @@ each_lesson = pytest.mark.parametrize("name", LESSONS)
 # Lessons use these without building them: tools that watch a model, interfaces and tables.
 NOT_TAUGHT = re.compile(
     r"core\.(hooks|tracing|objective)\.|text\.characters\.|core\.tokens\.(PAD|START|END)$"
-    r"|core\.attention\.Attend$|text\.(markers|offsets|vocabulary|names|linking)\."
+    r"|models\.transformer\.objective\.labels_of$|core\.attention\.Attend$"
+    r"|text\.(markers|offsets|vocabulary|names|linking)\."
 )
 
 
@@ -42,6 +44,11 @@ def mirrored_in(name):
 @each_lesson
 def test_mirrored_cells_equal_the_library(name):
     assert mirror.sync(nbformat.from_dict(LESSONS[name])) == [], "Run `course sync`."
+
+
+@each_lesson
+def test_the_first_cell_installs_the_course_on_colab_from_the_one_address(name):
+    assert code_of(name)[0] == colab.cell_for(colab.repository()), "Run `course sync`."
 
 
 @each_lesson
@@ -66,6 +73,15 @@ def test_the_recorded_runs_fit_the_time_budget():
     seconds = {name: lesson.metadata[RUN_KEY]["seconds"] for name, lesson in LESSONS.items()}
     assert {name: s for name, s in seconds.items() if s > SECONDS.get(name, 480)} == {}
     assert statistics.median(seconds.values()) < 240
+
+
+@each_lesson
+def test_the_lesson_and_the_syllabus_state_the_time_that_was_measured(name):
+    minutes = math.ceil(LESSONS[name].metadata[RUN_KEY]["seconds"] / 60)
+    readme = (checkout() / "README.md").read_text(encoding="utf-8")
+    [row] = [line for line in readme.splitlines() if f"(notebooks/{name}.ipynb) |" in line]
+    assert row.split("|")[3].strip() == str(minutes)
+    assert f"of which the computer needs about {minutes}." in LESSONS[name].cells[0].source
 
 
 @each_lesson
@@ -108,7 +124,7 @@ def test_a_lesson_imports_only_the_parts_that_earlier_lessons_built(name):
 @each_lesson
 def test_the_folded_solutions_pass_their_checks(name):
     namespace = {}
-    exec(code_of(name)[0].replace("begin()", ""), namespace)  # the imports
+    exec(code_of(name)[1].replace("begin()", ""), namespace)  # the imports
     prose = "\n".join(cell.source for cell in LESSONS[name].cells)
     for solution in re.findall(r"Solution</summary>\s*```python\n(.*?)```", prose, re.DOTALL):
         exec(solution, namespace)
@@ -116,6 +132,11 @@ def test_the_folded_solutions_pass_their_checks(name):
     assert len(asked) >= 3
     for exercise, function in asked:
         assert check(exercise, namespace[function]).passed, exercise
+
+
+@pytest.mark.parametrize("name", [name for name in LESSONS if name[:2] in FILES])
+def test_a_lesson_that_trains_ends_with_a_cell_for_own_data(name):
+    assert code_of(name)[-1].startswith("my_file") and " own." in code_of(name)[-1]
 
 
 def test_every_exercise_is_set_in_a_lesson():

@@ -9,8 +9,14 @@ import tutorial_lib
 from tutorial_lib.core.decoding import generate, most_likely
 from tutorial_lib.lessons.references import reference_gpt2
 from tutorial_lib.models.gpt import continue_cached
-from tutorial_lib.pretrained.gpt2 import to_gpt2
+from tutorial_lib.pretrained.gpt2 import gpt2_names
 from tutorial_lib.pretrained.vocabularies import write_bpe
+
+
+def to_gpt2(weights, layers):
+    """The way back, for the `GPT2Model` of transformers."""
+    joined = {k: torch.cat([weights[n] for n in ours]) for k, ours in gpt2_names(layers).items()}
+    return {k: tensor.t().contiguous() if ".c_" in k else tensor for k, tensor in joined.items()}
 
 
 @torch.no_grad()

@@ -82,9 +82,9 @@ def test_the_span_head_scores_as_transformers_does_on_xquad():
         pytest.skip("XQuAD is not here. See data/README.md.")
     name, splits = "distilbert-base-cased-distilled-squad", labelled.xquad()
     model, tokenizer = load(name)
-    long = [q for q in splits.train if len(tokenizer.encode(q.passage)) > 384][:10]
-    questions = splits.test + long
+    long = [q for q in splits.train if len(tokenizer.encode(q.passage)) > 384][:2]
+    questions = splits.test[:16] + long  # lesson 09 compares all of the test set
     ours = [answer(model, tokenizer, q.question, q.passage, 384).text for q in questions]
     wanted = [q.answers for q in questions]
-    assert len(long) == 10 and answer_f1(ours, wanted) > 75
+    assert len(long) == 2 and answer_f1(ours, wanted) > 75
     assert abs(answer_f1(ours, wanted) - answer_f1(reference_answers(name, questions), wanted)) < 1

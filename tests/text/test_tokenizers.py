@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tutorial_lib.text import BPE, WordPiece
 from tutorial_lib.text.bpe import learn_merges, merge_pair, to_bytes
+from tutorial_lib.text.vocabulary import train_wordpiece
 
 
 @given(st.text())
@@ -48,3 +49,20 @@ def test_wordpiece_shows_which_text_became_unknown():
     assert tokenizer.tokenize("Ráins 🙂 rainy!") == ["rain", "##s", "[UNK]", "[UNK]", "!"]
     assert tokenizer.unknown("Ráins 🙂 rainy!") == ["🙂", "rainy"]
     assert tokenizer.decode(tokenizer.encode("Rains!")) == "rains !"
+
+
+@given(st.text(), st.booleans())
+def test_wordpiece_loses_nothing_but_what_it_calls_unknown(wordpiece, text, lowercase):
+    tokenizer = WordPiece(wordpiece.pieces, lowercase)
+    ids = tokenizer.encode(text)
+    assert ids.count(tokenizer.ids["[UNK]"]) == len(tokenizer.unknown(text))
+    assert not {tokenizer.ids[marker] for marker in ("[PAD]", "[CLS]", "[SEP]")} & set(ids)
+    assert tokenizer.encode(f" {text}\r\n{text}") == ids + ids
+
+
+@given(st.lists(st.text("abcé語, ", max_size=12), min_size=1, max_size=5))
+def test_a_vocabulary_can_spell_the_text_that_it_was_grown_from(texts):
+    tokenizer = train_wordpiece(texts, 60)
+    for text in texts:
+        spelled = tokenizer.decode(tokenizer.encode(text))
+        assert spelled.replace(" ", "") == text.replace(" ", "").replace("é", "e")

@@ -215,7 +215,8 @@ def test_snapshots_are_copies_from_the_end_of_the_run():
     assert seen[0] != seen[1]
 
 
-def test_losses_that_are_read_late_still_stop_at_the_last_good_update(monkeypatch):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_losses_that_are_read_late_still_stop_at_the_last_good_update(dtype, monkeypatch):
     class Diverging(Regression):
         def batch(self, step):
             return {
@@ -225,12 +226,20 @@ def test_losses_that_are_read_late_still_stop_at_the_last_good_update(monkeypatc
     start, weights = nn.Linear(3, 1), []
     for steps in (1, 7):  # on a GPU, several steps go by before a loss is read
         monkeypatch.setitem(loop.STEPS_BETWEEN_READS, "cpu", steps)
-        trainer = Trainer(copy.deepcopy(start), Diverging(), Plan(20, 0.1))
+        trainer = Trainer(copy.deepcopy(start), Diverging(), Plan(20, 0.1), dtype=dtype)
+        trainer.updater.scaler._init_scale = 1.0  # or it would skip the first steps anyway
         with pytest.raises(loop.NonFiniteLoss, match="at step 4"):
             trainer.run()
         assert trainer.step == len(trainer.history.losses["loss"]) == 3
         weights.append(trainer.model.state_dict())
     assert_same(*weights)
+
+
+@pytest.mark.parametrize(("steps", "checks"), [(3, 3), (19, 10), (25, 10)])
+def test_a_run_is_scored_ten_times_at_most_and_at_its_end(steps, checks):
+    trainer = Trainer(nn.Linear(3, 1), Regression(), Plan(steps, 0.1), held_out=lambda _: {})
+    trainer.run()
+    assert len(trainer.history.held_out) == checks and trainer.history.held_out[-1][0] == steps
 
 
 def test_running_out_of_memory_says_what_to_lower():

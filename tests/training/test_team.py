@@ -9,10 +9,11 @@ from safetensors.torch import load_file
 
 import tutorial_lib
 from tutorial_lib.core.objective import Loss, Objective
+from tutorial_lib.lessons.launching import torchrun
 from tutorial_lib.speed.samples import write_samples
 from tutorial_lib.training import Plan
 from tutorial_lib.training.tasks.xlnet import OwnStretch
-from tutorial_lib.training.team import Team, torchrun
+from tutorial_lib.training.team import Team
 from tutorial_lib.training.update import Updater
 
 

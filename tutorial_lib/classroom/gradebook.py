@@ -16,7 +16,7 @@ from typing import Any
 from tutorial_lib.classroom.assignment import OUR_COLUMNS, Assignment, Question
 from tutorial_lib.classroom.results import Result
 from tutorial_lib.classroom.roster import Roster, sole_match
-from tutorial_lib.data.readers import read_sheet
+from tutorial_lib.data.readers.tables import read_sheet
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import read_json, unused_path, write_json, write_text
 from tutorial_lib.progress import notice

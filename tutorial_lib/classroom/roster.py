@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tutorial_lib.data.readers import read_sheet
+from tutorial_lib.data.readers.records import plain
+from tutorial_lib.data.readers.tables import NoSuchColumn, read_sheet
 from tutorial_lib.errors import CourseError
 from tutorial_lib.progress import notice
 
 ID_COLUMNS = (
-    *("student_id", "student id", "id", "id number", "identifier", "username", "sis user id"),
+    *("student id", "id", "id number", "identifier", "username", "sis user id"),
     *("sis login id", "orgdefinedid", "student"),
 )
 
@@ -47,18 +48,20 @@ def read_roster(
     path: Path, submitted: Collection[str], id_column: str | None, encoding: str | None
 ) -> Roster:
     """An export has several columns of ids. The one that most submissions are named by is used."""
-    keys = [id_column.strip().casefold()] if id_column else list(ID_COLUMNS)
+    keys = [plain(id_column)] if id_column else list(ID_COLUMNS)
     try:
         headings, rows = read_sheet(path, keys, encoding)
-    except CourseError as error:
-        hint = " Name the column of ids with --id-column." if "a header with" in str(error) else ""
-        raise CourseError(f"{error}{hint}") from None
-    folded, wanted = [heading.casefold() for heading in headings], set(map(loosely, submitted))
+    except NoSuchColumn as error:
+        raise CourseError(f"{error} Name the column of ids with --id-column.") from None
+    folded, wanted = list(map(plain, headings)), set(map(loosely, submitted))
     column = max(
         (folded.index(key) for key in keys if key in folded),
         key=lambda at: sum(loosely(_id(cells[at])) in wanted for _, cells in rows),
     )
-    others = _unique({at: heading for at, heading in enumerate(headings) if at != column})
+    used = {at for at, heading in enumerate(headings) if heading or any(c[at] for _, c in rows)}
+    others = _unique(
+        {at: heading for at, heading in enumerate(headings) if at in used and at != column}
+    )
     students: dict[str, dict[str, str]] = {}
     for line, cells in rows:
         if not (student := _id(cells[column])):

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from tutorial_lib.cli import bench, classroom, lessons, machine, models, trial, view
+from tutorial_lib.cli import bench, classroom, lessons, machine, models, site, trial, view
 from tutorial_lib.errors import CourseError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     machine.data,
     lessons.run,
     lessons.sync,
+    site.site,
     models.train,
     models.study,
     bench.bench,

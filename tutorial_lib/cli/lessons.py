@@ -92,18 +92,20 @@ def sync(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Refresh the cells that mirror the library."""
-    from tutorial_lib.lessons import mirror
+    """Refresh the cells that mirror the library, and the address in the cell for Colab."""
+    from tutorial_lib.lessons import colab, mirror
     from tutorial_lib.lessons.notebook import read_notebook, write_notebook
 
     drifted = {}
     for path in lesson_files(lessons or []):
         notebook = read_notebook(path)
-        if names := mirror.sync(notebook):
+        if names := mirror.sync(notebook) + ["the cell for Colab"] * colab.sync(notebook):
             drifted[path.stem] = names
             if not check:
                 write_notebook(notebook, path)
-    verb = "differs from the library in" if check else "needs `course run --save` after new"
+    verb = "is out of date in" if check else "was updated in"
     lines = [f"{lesson} {verb} {', '.join(names)}." for lesson, names in drifted.items()]
+    if lines and not check:
+        lines.append("A lesson with new library code needs `course run --save`.")
     report(as_json, {"drifted": drifted}, lines or ["Every mirrored cell matches the library."])
     raise typer.Exit(int(check and bool(drifted)))

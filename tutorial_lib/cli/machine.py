@@ -1,6 +1,7 @@
 """`course doctor`, `data` and `test`."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 from dataclasses import asdict
@@ -14,6 +15,8 @@ from tutorial_lib.data import bundle, downloads
 from tutorial_lib.errors import CourseError
 from tutorial_lib.lessons.doctor import examine
 from tutorial_lib.lessons.library import checkout
+
+MOST_WORKERS = 2  # each may hold several published models, in about 4 GB
 
 
 def doctor(as_json: AsJson = False) -> None:
@@ -65,12 +68,15 @@ def test(context: typer.Context) -> None:
     if root is None:
         raise CourseError("The tests are not in the installed package. Run them from a clone.")
     if missing := [
-        t for t in ("ruff", "mypy", "pytest", "nbval") if not importlib.util.find_spec(t)
+        t for t in ("ruff", "mypy", "pytest", "nbval", "xdist") if not importlib.util.find_spec(t)
     ]:
         raise CourseError(f'{", ".join(missing)} not installed. Run: pip install -e ".[dev]"')
     downloads.fetch_all(downloads.lesson_downloads())  # so that no test has to fetch a corpus
     _fetch_browser_scripts(root / "tests" / "browser")
-    steps = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["pytest", *context.args]]
+    workers = min(os.cpu_count() or 1, MOST_WORKERS)
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # small models gain more from a second test
+    pytest = ["pytest", "-n", str(workers), "--dist", "worksteal", *context.args]
+    steps = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], pytest]
     for step in steps:
         print(f"== {' '.join(step)}", flush=True)
         if status := run_module(*step, folder=root):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 
 from tutorial_lib.cli.common import AsJson, Encoding, Model, Scale, report
-from tutorial_lib.data.readers import read_lines
+from tutorial_lib.data.readers.inputs import read_inputs
 from tutorial_lib.errors import CourseError
 from tutorial_lib.pretrained.export import export as write_for_transformers
 from tutorial_lib.pretrained.folders import load
@@ -29,7 +29,7 @@ def train(
     out: Annotated[Path, typer.Option(help="The folder for the model.")],
     data: Annotated[
         str | None,
-        typer.Option(help="Your own file (see docs/commands.md). Default: the lesson's corpus."),
+        typer.Option(help="Your own file (see docs/your-data.md). Default: the lesson's corpus."),
     ] = None,
     init: Annotated[str | None, typer.Option(help="A trained model to start from.")] = None,
     scale: Scale = None,
@@ -137,8 +137,13 @@ def predict(
     model: Model,
     text: Annotated[str | None, typer.Argument()] = None,
     file: Annotated[
-        Path | None, typer.Option(help="A text file with one input on each line.")
+        Path | None,
+        typer.Option(help="A text with an input on each line, a table, or a folder of texts."),
     ] = None,
+    text_column: Annotated[
+        str | None, typer.Option(help="A table's column. Default: the one that training reads.")
+    ] = None,
+    pair_column: Annotated[str | None, typer.Option(help="A second text, or the passage.")] = None,
     max_new: Annotated[int, typer.Option(min=1, help="How many tokens a GPT may add.")] = 20,
     keep: Annotated[
         Literal["first", "last"] | None,
@@ -152,16 +157,21 @@ def predict(
         raise CourseError("Give either a text or --file, and not both.")
     if text is not None and any("\ud800" <= character <= "\udfff" for character in text):
         raise CourseError("The text is not valid UTF-8. Put it in a file, and use --file.")
-    texts = read_lines(file, encoding) if file else str(text).splitlines()
-    if not any(line.strip() for line in texts):
-        raise CourseError(f"{file or 'The text'} is empty.")
     network, tokenizer = load(model)
-    network.to(pick_device())
-    origin = str(file or "The text")
-    with fused(network):
-        predictions = prediction.predict(network, tokenizer, texts, max_new, origin, keep)
-    one_line_each = [line.replace("\r", "\\r").replace("\n", "\\n") for line in predictions]
-    report(as_json, {"predictions": predictions}, one_line_each)
+    if file:
+        columns = prediction.columns_for(network, text_column, pair_column)
+        inputs = read_inputs(file, columns, encoding, as_table=bool(text_column or pair_column))
+    else:
+        inputs = {f"The text, line {n}": line for n, line in enumerate(str(text).splitlines(), 1)}
+    if not any(line.strip() for line in inputs.values()):
+        raise CourseError(f"{file or 'The text'} is empty.")
+    with fused(network.to(pick_device())):
+        predictions = prediction.predict(network, tokenizer, inputs, max_new, keep)
+    result, lines = {"predictions": predictions}, predictions
+    if file and file.is_dir():  # the order of a folder's files is not obvious
+        result["files"] = list(inputs)
+        lines = [f"{name}\t{line}" for name, line in zip(inputs, predictions, strict=True)]
+    report(as_json, result, [line.replace("\r", "\\r").replace("\n", "\\n") for line in lines])
 
 
 def export(

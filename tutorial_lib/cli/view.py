@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tutorial_lib.cli.common import AsJson, Model, report
+from tutorial_lib.errors import CourseError
 from tutorial_lib.pretrained.folders import load
 
 
@@ -23,6 +24,7 @@ def view(
     head: Annotated[int, typer.Option(help="Counted from 0.")] = 0,
     arcs: Annotated[bool, typer.Option("--arcs", help="Arcs in place of a heat map.")] = False,
     words: Annotated[bool, typer.Option("--words", help="Merge pieces into words.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Replace a file of that name.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Save a model's attention: every head as an interactive page, or one head as a picture."""
@@ -30,6 +32,10 @@ def view(
     from tutorial_lib.viz.widgets.viewer import require_format
 
     require_format(out)
+    if out.exists() and not force:
+        raise CourseError(
+            f"{out} already exists. Choose another --out, or replace it with --force."
+        )
     network, tokenizer = load(model)
     look = {"view": "arcs" if arcs else "heat map", "merged": words}
     viewer = explore(network, tokenizer, text, pair, part=part, layer=layer, head=head, **look)

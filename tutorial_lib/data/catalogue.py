@@ -16,19 +16,6 @@ NLTK_CORPORA = {
     "sentence_polarity": 1_241_127,
     "wordnet": 36_353_991,
 }
-LESSON_CORPORA = (  # what the lessons read
-    "brown",
-    "comtrans",
-    "conll2002",
-    "europarl_raw",
-    "gutenberg",
-    "movie_reviews",
-    "reuters",
-    "rte",
-    "semcor",
-    "sentence_polarity",
-    "wordnet",
-)
 
 
 @dataclass(frozen=True)

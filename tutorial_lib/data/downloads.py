@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tutorial_lib.data.catalogue import EXTRAS, LESSON_CORPORA, NLTK_CORPORA
+from tutorial_lib.data.catalogue import EXTRAS, NLTK_CORPORA
 from tutorial_lib.data.fetch import fetch
 from tutorial_lib.errors import CourseError
 from tutorial_lib.pretrained.hub import LESSON_FILES, bundle_place, model_file
 from tutorial_lib.progress import notice
 
 OPTIONAL = ("xquad", "squad-questions", "robbert-v2-dutch-base")  # a lesson goes on without these
-LESSON_NEEDS = [name for name in [*LESSON_CORPORA, *LESSON_FILES] if name not in OPTIONAL]
+LESSON_NEEDS = [name for name in [*NLTK_CORPORA, *LESSON_FILES] if name not in OPTIONAL]
 
 
 def available(name: str) -> bool:
@@ -19,7 +19,8 @@ def available(name: str) -> bool:
         fetch_all([name])
     except CourseError:
         notice(
-            f"{name} could not be fetched, so we go on without it. `course data {name}` says why."
+            f"{name} could not be fetched, so we go on without it. `course data {name}` (or "
+            f"`python start.py data {name}`) says why."
         )
         return False
     return True

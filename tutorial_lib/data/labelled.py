@@ -5,9 +5,11 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from tutorial_lib.data.fetch import fetch
-from tutorial_lib.data.formats import LabelledText, Question, TaggedSentence, read_squad
+from tutorial_lib.data.formats import LabelledText, Question, TaggedSentence
 from tutorial_lib.data.parallel import join_words
+from tutorial_lib.data.readers.squad import read_squad
 from tutorial_lib.data.splits import Splits, shuffled, split
+from tutorial_lib.progress import silenced
 
 MAX_TAGGED_WORDS = 100  # the newspaper's tables of results are "sentences" of many hundreds
 POLARITY = {"neg": "negative", "pos": "positive"}
@@ -16,6 +18,9 @@ POLARITY = {"neg": "negative", "pos": "positive"}
 class Blank(NamedTuple):
     text: str  # with one [MASK]
     word: str
+
+    def previous_word(self) -> str:
+        return "".join(self.text.split("[MASK]")[0].lower().split()[-1:])
 
 
 def die_dat(sentences: list[str]) -> list[Blank]:
@@ -80,11 +85,11 @@ def dutch_tags(kind: str) -> Splits[TaggedSentence]:
     return Splits(read("ned.train"), read("ned.testa"), read("ned.testb"))
 
 
-def split_by_article(questions: list[Question]) -> Splits[Question]:
+def split_by_article(questions: list[Question], origin: object = "XQuAD") -> Splits[Question]:
     """Questions about one article share their passages, so an article is never divided."""
     by_article = len({question.article for question in questions}) >= 20
     group_of = (lambda q: q.article) if by_article else (lambda q: q.passage)
-    groups = split(sorted(set(map(group_of, questions))), str, 50, "passages")
+    groups = split(sorted(set(map(group_of, questions))), str, 50, f"passages in {origin}")
     mixed = shuffled(questions, lambda q: q.question)
     parts = map(set, (groups.train, groups.dev, groups.test))
     return Splits(*([q for q in mixed if group_of(q) in part] for part in parts))
@@ -92,7 +97,9 @@ def split_by_article(questions: list[Question]) -> Splits[Question]:
 
 def xquad() -> Splits[Question]:
     """1,190 English questions on 48 Wikipedia articles, four of them in each held-out set."""
-    return split_by_article(read_squad(fetch("xquad") / "xquad.en.json"))
+    file = fetch("xquad") / "xquad.en.json"
+    with silenced():
+        return split_by_article(read_squad(file))
 
 
 def with_swapped_passages(questions: list[Question]) -> list[Question]:

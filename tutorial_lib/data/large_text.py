@@ -1,13 +1,12 @@
-"""Split a text file of any size, holding only a sample of its lines in memory."""
+"""Split a text of any size, holding only a sample of its lines in memory."""
 
 import hashlib
 import heapq
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-from tutorial_lib.data.readers import each_line, encoding_of
+from tutorial_lib.data.readers.prose import Prose
 from tutorial_lib.data.splits import MIN_DIFFERENT, Splits, identity, split
 
 SAMPLE_CHARACTERS = 5_000_000  # enough to grow a vocabulary from
@@ -20,7 +19,7 @@ class Text:
     splits: Splits[str]
     whole: Callable[[], Iterator[str]] | None = None
     lines: int = 0  # how many `whole` gives
-    digest: str = ""  # of the file
+    digest: str = ""  # of all the lines
 
 
 def _rank(line: str) -> int:
@@ -50,19 +49,20 @@ def lowest_ranked(lines: Iterable[str], characters: int) -> tuple[list[str], Cou
     return [line for _, line in sorted(kept, reverse=True)], counts, total
 
 
-def read_large_text(path: Path, encoding: str | None, most_held_out: int) -> Text:
-    chosen = encoding_of(path, encoding)
+def split_large_text(lines: Prose, most_held_out: int) -> Text:
+    digest = hashlib.sha256()
 
-    def lines() -> Iterator[str]:
-        return filter(None, map(str.strip, each_line(path, chosen)))
+    def digested() -> Iterator[str]:
+        for line in lines:
+            digest.update(line.encode("utf-8") + b"\n")
+            yield line
 
-    sample, counts, total = lowest_ranked(lines(), SAMPLE_CHARACTERS)
-    splits = split(sample, str, most_held_out, f"lines in {path}")
+    sample, counts, total = lowest_ranked(digested(), SAMPLE_CHARACTERS)
+    splits = split(sample, str, most_held_out, f"lines in {lines.path}")
     held_out = {_rank(line) for line in [*splits.dev, *splits.test]}
 
     def whole() -> Iterator[str]:
-        return (line for line in lines() if _rank(line) not in held_out)
+        return (line for line in lines if _rank(line) not in held_out)
 
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    return Text(splits, whole, total - sum(counts[rank] for rank in held_out), digest)
+    training_lines = total - sum(counts[rank] for rank in held_out)
+    return Text(splits, whole, training_lines, digest.hexdigest()[:16])

@@ -25,8 +25,9 @@ class AlignedPair(NamedTuple):
 def join_words(words: Sequence[str]) -> str:
     """Undo a corpus's spacing of punctuation, so that models learn text as people type it."""
     text = " ".join(words)
-    text = re.sub(r" ([,.;:!?%)\]])", r"\1", text)
-    text = re.sub(r"([(\[]) ", r"\1", text)
+    text = re.sub(r" (?=[,.;:!?%)\]])", "", text).replace("( ", "(").replace("[ ", "[")
+    if "' " not in text:  # most lines, and the next two searches are slow
+        return text
     text = re.sub(r"(\w) ?' (s|t)\b(?!')", r"\1'\2", text)  # minute ' s
     return re.sub(r"(?i)\b([cdjlmnst]|\w*qu|aujourd) ?' (?=\w)", r"\1'", text)  # l' Europe
 
@@ -37,13 +38,13 @@ def words_in(pair: SentencePair) -> int:
 
 
 def split_pairs(
-    pairs: Sequence[SentencePair], max_words: int | None = None
+    pairs: Sequence[SentencePair], max_words: int | None = None, origin: object = "the corpus"
 ) -> Splits[SentencePair]:
     """Hold out up to 500 sources each for `dev` and `test`, from pairs of up to `max_words`."""
     return split(
         pairs,
         lambda pair: pair.source,
         500,
-        "source sentences",
+        f"source sentences in {origin}",
         lambda pair: max_words is None or words_in(pair) <= max_words,
     )

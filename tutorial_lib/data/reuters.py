@@ -52,9 +52,4 @@ def stories() -> Splits[Story]:
 
 def headlines() -> Splits[SentencePair]:
     """The first 70 words of each story, and its headline."""
-
-    def pairs(part: list[Story]) -> list[SentencePair]:
-        return [SentencePair(" ".join(s.text.split()[:70]), s.headline) for s in part]
-
-    found = stories()
-    return Splits(pairs(found.train), pairs(found.dev), pairs(found.test))
+    return stories().map(lambda s: SentencePair(" ".join(s.text.split()[:70]), s.headline))

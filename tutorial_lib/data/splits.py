@@ -10,6 +10,7 @@ from tutorial_lib.errors import CourseError
 
 MIN_DIFFERENT = 20
 Item = TypeVar("Item")
+Other = TypeVar("Other")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class Splits(Generic[Item]):
     def first(self, examples: int | None, held_out: int | None) -> "Splits[Item]":
         """At most so many for training, and for each held-out set. None is all."""
         return Splits(self.train[:examples], self.dev[:held_out], self.test[:held_out])
+
+    def map(self, convert: Callable[[Item], Other]) -> "Splits[Other]":
+        return Splits(*(list(map(convert, part)) for part in (self.train, self.dev, self.test)))
 
 
 def letters(text: str) -> str:
@@ -40,6 +44,14 @@ def shuffled(items: Sequence[Item], text_of: Callable[[Item], str] = str) -> lis
     return sorted(items, key=lambda item: identity(text_of(item)))
 
 
+def require_enough(count: int, what: str) -> None:
+    if count < MIN_DIFFERENT:
+        raise CourseError(
+            f"Too little data: {count} different {what}. Training and holding some out needs at "
+            f"least {MIN_DIFFERENT}, and learning much needs hundreds or thousands."
+        )
+
+
 def split(
     items: Sequence[Item],
     text_of: Callable[[Item], str],
@@ -53,11 +65,7 @@ def split(
     `train` keeps its order. `what` names the items in an error.
     """
     different = {identity(text_of(item)): item for item in items if eligible(item)}
-    if len(different) < MIN_DIFFERENT:
-        raise CourseError(
-            f"Too little data: {len(different)} different {what}. Training and holding some out "
-            f"needs at least {MIN_DIFFERENT}, and learning much needs hundreds or thousands."
-        )
+    require_enough(len(different), what)
     order, count = sorted(different), min(most, len(different) // 10)
     test, dev = order[:count], order[count : 2 * count]
     held_out = {*test, *dev}

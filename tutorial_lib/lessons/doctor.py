@@ -10,7 +10,7 @@ from importlib import metadata
 import torch
 
 from tutorial_lib.data import store
-from tutorial_lib.data.catalogue import LESSON_CORPORA
+from tutorial_lib.data.catalogue import NLTK_CORPORA
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import cache_folder
 from tutorial_lib.training.devices import pick_device, training_dtype
@@ -87,7 +87,7 @@ def _disk() -> Finding:
 
 
 def _data() -> Finding:
-    lacking = [name for name in LESSON_CORPORA if store.fault_in(name)]
+    lacking = [name for name in NLTK_CORPORA if store.fault_in(name)]
     if damaged := [name for name in lacking if store.corpus_folder(name).exists()]:
         return Finding(
             "Data", f"Damaged: {', '.join(damaged)}.", "Run `course data` to fetch again."

@@ -15,6 +15,7 @@ from nbformat import NotebookNode
 
 from tutorial_lib.lessons.notebook import RUN_KEY, code_cells, code_digest
 from tutorial_lib.progress import progress
+from tutorial_lib.viz.page import KEEP_SETTING
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
@@ -53,7 +54,7 @@ def execute(notebook: NotebookNode, name: str, scale: str, cell_seconds: int = 1
             on_cell_executed=lambda **_: bar.update(),
         )
         try:
-            client.execute(cwd=folder, env={**os.environ, "COURSE_SCALE": scale})
+            client.execute(cwd=folder, env={**os.environ, "COURSE_SCALE": scale, KEEP_SETTING: "1"})
         except (CellExecutionError, CellTimeoutError, DeadKernelError) as error:
             cause = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).strip()  # without terminal colours
             raise LessonFailed(f"{name} failed in code cell {len(running)}. {cause}") from None

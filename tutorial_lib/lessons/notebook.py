@@ -12,6 +12,7 @@ from tutorial_lib.files import write_text
 from tutorial_lib.lessons.session import RECORD_KEY
 
 RUN_KEY = "course_run"  # in a notebook's metadata: the scale, time and code of its last saved run
+COLAB_KEY = "colab_setup"  # in the metadata of the cell that installs the course on Colab
 
 
 def read_notebook(path: Path) -> NotebookNode:
@@ -30,7 +31,9 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
 
 
 def code_digest(notebook: NotebookNode) -> str:
-    code = "\0".join(cell.source for cell in code_cells(notebook))
+    """The cell that installs the course on Colab is left out, since no output depends on it."""
+    cells = (cell for cell in code_cells(notebook) if not cell.metadata.get(COLAB_KEY))
+    code = "\0".join(cell.source for cell in cells)
     return hashlib.sha256(code.encode("utf-8")).hexdigest()
 
 

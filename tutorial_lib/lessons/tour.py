@@ -3,18 +3,14 @@
 import random
 from datetime import date, timedelta
 
-import torch
-
 from tutorial_lib.core.hooks import AttentionRecord, record_attention
-from tutorial_lib.core.tokens import END
 from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
-from tutorial_lib.models.transformer.objective import Translation, teacher_forcing
+from tutorial_lib.models.transformer.objective import Translation, labels_of, teacher_forcing
 from tutorial_lib.models.transformer.translate import greedy_translate
 from tutorial_lib.text.bpe import BPE
-from tutorial_lib.training.loop import Callback, Plan, Trainer
+from tutorial_lib.training.loop import Callback, Trainer
 from tutorial_lib.training.metrics import evaluate, frequency_loss
 from tutorial_lib.training.scales import size_of
-from tutorial_lib.training.schedules import triangle
 
 # Spelled out, because strftime would follow the machine's language.
 MONTHS = "January February March April May June July August September October November December"
@@ -40,10 +36,7 @@ class DateModel:
     def __init__(self, examples: list[tuple[str, str]]) -> None:
         self.size = size = size_of("dates")
         self.tokenizer = BPE.train([], size.vocab_size)
-        config = TransformerConfig(
-            size.vocab_size, size.d_model, size.heads, size.d_ff, size.layers, size.dropout
-        )
-        self.network = Transformer(config)
+        self.network = Transformer(size.config(TransformerConfig, size.vocab_size))
         self.objective = Translation(self._encoded(examples), 16 * size.batch, smoothing=0.0)
 
     def _encoded(self, examples: list[tuple[str, str]]) -> list[tuple[list[int], list[int]]]:
@@ -54,17 +47,14 @@ class DateModel:
         return Trainer(
             self.network,
             self.objective,
-            Plan(size.steps, triangle(size.rate, size.warmup, size.steps)),
+            size.plan(),
             held_out=lambda network: evaluate(network, self.objective, [batch]),
             callbacks=[curve],
         )
 
     def guessing_loss(self, held_out: list[tuple[str, str]]) -> float:
         """The loss of guessing each character by how common it is in the training answers."""
-        seen, unseen = (
-            torch.tensor([token for _, ids in pairs for token in [*ids, END]])
-            for pairs in (self.objective.pairs, self._encoded(held_out))
-        )
+        seen, unseen = labels_of(self.objective.pairs), labels_of(self._encoded(held_out))
         return frequency_loss(seen, unseen, len(self.tokenizer))
 
     def rewrite(self, texts: list[str]) -> list[str]:

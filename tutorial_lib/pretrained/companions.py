@@ -19,9 +19,10 @@ class Companions(NamedTuple):
 
 
 def _facts(tokenizer: Tokenizer) -> Facts:
-    """Its kind, and the counts by which a file that has been cut short is known."""
+    """Its kind, and what will show that one of its files has been cut short or swapped."""
     merges = len(getattr(tokenizer, "merges", []))
-    return {"tokenizer": tokenizer_kind(tokenizer), "pieces": len(tokenizer), "merges": merges}
+    facts = {"tokenizer": tokenizer_kind(tokenizer), "pieces": len(tokenizer), "merges": merges}
+    return facts | {"lowercase": getattr(tokenizer, "lowercase", False)}
 
 
 def _write_text(encoder: Any, tokenizer: Tokenizer, folder: Path) -> Facts:
@@ -35,6 +36,8 @@ def _read_text(encoder: Any, folder: str | Path, facts: Facts) -> Tokenizer:
     for count, name in (("merges", "merges.txt"), ("pieces", "vocab.txt")):
         if found[count] != facts.get(count, found[count]):
             raise CourseError(f"{Path(folder, name)} has been cut short.")
+    if found["lowercase"] != facts.get("lowercase", found["lowercase"]):
+        raise CourseError(f"{Path(folder, 'tokenizer_config.json')} belongs to another model.")
     return tokenizer
 
 

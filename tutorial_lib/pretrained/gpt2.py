@@ -41,12 +41,6 @@ def from_gpt2(published: Mapping[str, Tensor], layers: int) -> dict[str, Tensor]
     return weights
 
 
-def to_gpt2(weights: Mapping[str, Tensor], layers: int) -> dict[str, Tensor]:
-    """The way back, for the `GPT2Model` of transformers."""
-    joined = {k: torch.cat([weights[n] for n in ours]) for k, ours in gpt2_names(layers).items()}
-    return {k: tensor.t().contiguous() if ".c_" in k else tensor for k, tensor in joined.items()}
-
-
 def checked_gpt2(published: Mapping[str, Tensor], layers: int, origin: str) -> dict[str, Tensor]:
     """A checkpoint's weights, less the stored masks and the copy of the tied matrix."""
     weights = {

@@ -1,5 +1,6 @@
 """The names in a knowledge graph, and their ids. They are to facts what a tokenizer is to text."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
@@ -47,3 +48,8 @@ def id_of(name: str, ids: dict[str, int], what: str) -> int:
         hint = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
         raise CourseError(f"The graph has no {what} called {name[:80]!r}.{hint}")
     return ids[name]
+
+
+def tidied(name: str) -> str:
+    """Names that look the same should be one entity, whatever their spaces and accents are."""
+    return " ".join(unicodedata.normalize("NFC", name).split())

@@ -156,8 +156,8 @@ class Trainer:
         )
 
     def _after_step(self) -> None:
-        every = max(1, self.plan.steps // max(1, self.plan.checks))
-        if self.held_out and (self.step % every == 0 or self.step == self.plan.steps):
+        checks, steps = max(1, self.plan.checks), self.plan.steps
+        if self.held_out and self.step * checks // steps > (self.step - 1) * checks // steps:
             self._read_losses()
             with evaluating(self.model):
                 self.history.held_out.append((self.step, self.held_out(self.model)))

@@ -1,7 +1,7 @@
 """One prediction for each text, from whichever kind of model."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,12 @@ from tutorial_lib.text.names import Fact
 from tutorial_lib.training.tasks import classify, seq2seq, span, translate
 
 MAX_SOURCE_PIECES = 256  # beam search without a cache grows with the cube of the length
+USUAL_COLUMNS = {
+    "Transformer": ["source"],
+    "Writer": ["source"],
+    "SpanFinder": ["question", "context"],
+    "TransE": [],  # its lines have tabs of their own
+}
 WORD = re.compile(r"\w[\w\u0300-\u036f]*(?:[-'’][\w\u0300-\u036f]+)*|\S")
 
 
@@ -124,21 +130,30 @@ def _tell_of_cuts(model: Any, tokenizer: Any, read: Sequence[str], written: Sequ
         notice(f"This model stops after {writes} tokens. Outputs that may be cut off: {count:,}.")
 
 
+def columns_for(model: Any, text_column: str | None, pair_column: str | None) -> list[str]:
+    """The columns of a table that make one input: those named, or those that training reads."""
+    usual = USUAL_COLUMNS.get(architecture_of(model), ["text"])
+    first = [text_column] if text_column else usual[:1]
+    return first + ([pair_column] if pair_column else usual[1:])
+
+
 def predict(
     model: Any,
     tokenizer: Any,
-    texts: Sequence[str],
+    inputs: Mapping[str, str],
     max_new: int = 20,
-    origin: str = "The text",
     keep: str | None = None,
 ) -> list[str]:
-    """Whatever the model is for: a translation, a label, an answer. An empty text gives ""."""
+    """Whatever the model is for: a translation, a label, an answer. An empty text gives "".
+
+    `inputs` has each text under its place, which an error names.
+    """
     predict_one, predictions = _Predictor(model, tokenizer, max_new, keep).method(), []
-    for line, text in enumerate(progress(texts, "predicting", disable=len(texts) < 20), start=1):
+    for place, text in progress(inputs.items(), "predicting", disable=len(inputs) < 20):
         try:
             predictions.append(predict_one(text) if text.strip() else "")
         except CourseError as error:
-            raise CourseError(f"{origin}, line {line}: {error}") from None
+            raise CourseError(f"{place}: {error}") from None
     if architecture_of(model) == "Writer":
-        _tell_of_cuts(model, tokenizer, [] if keep else texts, predictions)
+        _tell_of_cuts(model, tokenizer, [] if keep else list(inputs.values()), predictions)
     return predictions

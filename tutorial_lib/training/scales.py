@@ -1,12 +1,17 @@
 """The one table of sizes. The code that runs is the same at every scale."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from tutorial_lib.errors import CourseError
 from tutorial_lib.training.devices import pick_device
+from tutorial_lib.training.plan import Plan
+from tutorial_lib.training.schedules import triangle
 
 SCALES = ("quick", "laptop", "gpu")
+Config = TypeVar("Config")
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,16 @@ class Size:
     @property
     def d_ff(self) -> int:
         return (2 if self.d_model <= 128 else 4) * self.d_model  # small models save time here
+
+    def config(self, kind: Callable[..., Config], vocab_size: int, **more: int) -> Config:
+        """A new model's configuration, of the class `kind`."""
+        shape = self.d_model, self.heads, self.d_ff, self.layers
+        return kind(vocab_size, *shape, dropout=self.dropout, **more)
+
+    def plan(self, seed: int = 0) -> Plan:
+        """The rate climbs to its peak, and falls to 0 at the last step."""
+        schedule = triangle(self.rate, self.warmup, self.steps)
+        return Plan(self.steps, schedule, weight_decay=self.weight_decay, seed=seed)
 
 
 MINILM, E5, MBERT = "all-MiniLM-L6-v2", "e5-small-v2", "bert-base-multilingual-cased"

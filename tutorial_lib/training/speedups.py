@@ -14,7 +14,8 @@ def quick_attention(
     q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, bias: Tensor | None = None
 ) -> Tensor:
     """The CPU's fused kernel has no gradient for a bias. There we work in place instead."""
-    if bias is None or not (bias.requires_grad and q.is_cpu):
+    usual = mask is None or mask.dtype == torch.bool  # `fused_attention` explains any other
+    if bias is None or not (bias.requires_grad and q.is_cpu and usual):
         return fused_attention(q, k, v, mask, bias)
     scores = (q / math.sqrt(q.shape[-1]) @ k.mT).add_(bias)
     if mask is None:

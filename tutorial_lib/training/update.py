@@ -104,6 +104,10 @@ class Updater:
 
     def _apply(self, step: int, means: Tensor) -> Tensor:
         """Clip the gradient, move the weights unless training has diverged, and give the norm."""
+        if self.scaler.is_enabled():  # after a bad loss, every step has to look like an overflow
+            self.diverged |= ~means.sum().isfinite()
+            gradient = next(p.grad for p in self.model.parameters() if p.grad is not None)
+            gradient.masked_fill_(self.diverged, torch.inf)
         self.scaler.unscale_(self.optimizer)
         norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.plan.clip)
         for group in self.optimizer.param_groups:

@@ -1,6 +1,7 @@
 """Lines, bars, intervals, histograms and vectors in a plane."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,16 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from tutorial_lib.training.scores import interval, mean_and_margin
 from tutorial_lib.viz.style import BLUE, GREY, INK, ORANGE, Picture, as_array, finish, styled
 
+VALUE: dict[str, Any] = {"fontsize": 8.5, "bbox": {"fc": "white", "lw": 0, "pad": 0.5}}
 MARKERS = "osD^vP"  # so that colour is never the only difference between two lines
 
 
-def draw_baselines(axes: Axes, baselines: Mapping[str, float] | None) -> None:
-    for (label, level), dashes in zip((baselines or {}).items(), ["--", ":", "-."], strict=False):
-        axes.axhline(level, color=GREY, linestyle=dashes, linewidth=1.2, label=label)
+def draw_baselines(
+    axes: Axes, baselines: Mapping[str, float] | None, upright: bool = False
+) -> None:
+    for (label, level), dashes in zip((baselines or {}).items(), cycle(["--", ":", "-."])):
+        draw = axes.axvline if upright else axes.axhline
+        draw(level, color=GREY, linestyle=dashes, linewidth=1.2, label=label)
 
 
 def legend_beside(axes: Axes) -> None:
@@ -33,10 +38,12 @@ def lines(
     alt: str,
     log: str = "",
     baselines: Mapping[str, float] | None = None,
+    dashed: Sequence[str] = (),
 ) -> Picture:
     """One line per series over the shared `xs`. `log` is "x", "y" or "xy".
 
     A series may have several runs, one to a row. It is drawn as their mean and their range.
+    Those named in `dashed` let the line behind them show.
     """
     figure = Figure(figsize=(5.8, 3.1))
     axes = figure.subplots()
@@ -44,6 +51,8 @@ def lines(
         marker = MARKERS[index % len(MARKERS)] if len(xs) <= 24 else None
         runs = np.atleast_2d(as_array(ys))
         [line] = axes.plot(as_array(xs), runs.mean(axis=0), label=label, marker=marker, ms=4.5)
+        if label in dashed:
+            line.set(linestyle=(0, (2, 3)), markerfacecolor="none", markersize=8)
         if len(runs) > 1:
             band = as_array(xs), runs.min(axis=0), runs.max(axis=0)
             axes.fill_between(*band, color=line.get_color(), alpha=0.18, linewidth=0)
@@ -64,7 +73,14 @@ def lines(
 
 
 @styled
-def bars(values: Mapping[str, Any], *, x: str, alt: str, form: str = "{:.1f}") -> Picture:
+def bars(
+    values: Mapping[str, Any],
+    *,
+    x: str,
+    alt: str,
+    form: str = "{:.1f}",
+    baselines: Mapping[str, float] | None = None,
+) -> Picture:
     """Horizontal bars. A value may itself be a mapping, which gives a group of bars."""
     groups = {k: v if isinstance(v, Mapping) else {"": v} for k, v in values.items()}
     series = list(next(iter(groups.values())))
@@ -75,13 +91,14 @@ def bars(values: Mapping[str, Any], *, x: str, alt: str, form: str = "{:.1f}") -
         places = np.arange(len(groups)) + (index - (len(series) - 1) / 2) * height
         lengths = [float(group[name]) for group in groups.values()]
         drawn = axes.barh(places, lengths, height * 0.92, label=name)
-        axes.bar_label(drawn, [form.format(length) for length in lengths], padding=3, fontsize=8.5)
+        axes.bar_label(drawn, list(map(form.format, lengths)), padding=3, **VALUE)
     axes.set_yticks(range(len(groups)), list(groups))
     axes.tick_params(axis="y", length=0)
     axes.invert_yaxis()
     axes.margins(x=0.14)
     axes.set_xlabel(x)
-    if len(series) > 1:
+    draw_baselines(axes, baselines, upright=True)
+    if len(series) > 1 or baselines:
         legend_beside(axes)
     return finish(figure, alt)
 
@@ -109,7 +126,10 @@ def vectors(
 
 @styled
 def intervals(
-    scores: Mapping[str, float], count: int, published: Mapping[str, float] | None = None
+    scores: Mapping[str, float],
+    count: int,
+    published: Mapping[str, float] | None = None,
+    baselines: Mapping[str, float] | None = None,
 ) -> Picture:
     """Accuracies on `count` cases with their 95% intervals, and any published figures."""
     names = list({**scores, **(published or {})})
@@ -119,7 +139,9 @@ def intervals(
         if name in scores:
             low, high = interval(scores[name], count)
             axes.plot([low, high], [row, row], color=BLUE, linewidth=2)
-            _labelled_dot(axes, scores[name], row, "o", BLUE, "ours", above=True)
+            _labelled_dot(
+                axes, scores[name], row, "o", BLUE, "ours" if published else "", above=True
+            )
             described.append(f"{name}: {scores[name]:.1f}, from {low:.1f} to {high:.1f}")
         if published and name in published:
             _labelled_dot(axes, published[name], row, "D", ORANGE, "published", above=False)
@@ -129,7 +151,8 @@ def intervals(
     axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=f"right, of {count:,} (%), with 95% interval")
     axes.margins(x=0.08)
     axes.grid(axis="x")
-    if published:
+    draw_baselines(axes, baselines, upright=True)
+    if published or baselines:
         handles = dict(zip(*axes.get_legend_handles_labels()[::-1], strict=True))
         axes.legend(handles.values(), handles, loc="upper left", bbox_to_anchor=(1.01, 1))
     return finish(figure, "; ".join(described))
@@ -147,9 +170,7 @@ def _labelled_dot(
 ) -> None:
     axes.plot(x, y, marker, color=colour, label=label)
     place = 0, 6 if above else -13
-    axes.annotate(
-        form.format(x), (x, y), place, textcoords="offset points", ha="center", fontsize=8.5
-    )
+    axes.annotate(form.format(x), (x, y), place, textcoords="offset points", ha="center", **VALUE)
 
 
 @styled
@@ -192,13 +213,19 @@ def scatter(
 
 
 @styled
-def seeds(runs: Mapping[str, Sequence[float]], *, x: str, form: str = "{:.1f}") -> Picture:
+def seeds(
+    runs: Mapping[str, Sequence[float]],
+    *,
+    x: str,
+    form: str = "{:.1f}",
+    baselines: Mapping[str, float] | None = None,
+) -> Picture:
     """For each name, a dot for every run and a stroke at their mean."""
     figure = Figure(figsize=(5.6, 0.3 + 0.42 * len(runs)))
     axes, described = figure.subplots(), []
     for row, (name, scores) in enumerate(runs.items()):
         axes.plot(scores, [row] * len(scores), "o", color=BLUE, alpha=0.5, markersize=5)
-        _labelled_dot(axes, mean := float(np.mean(scores)), row, "|", INK, name, True, form)
+        _labelled_dot(axes, mean := float(np.mean(scores)), row, "|", INK, "", True, form)
         figures = map(form.format, (mean, min(scores), max(scores)))
         described.append("{}: {}, from {} to {}".format(name, *figures))
     axes.set_yticks(range(len(runs)), list(runs))
@@ -206,6 +233,9 @@ def seeds(runs: Mapping[str, Sequence[float]], *, x: str, form: str = "{:.1f}") 
     axes.set(ylim=(len(runs) - 0.5, -0.8), xlabel=x)
     axes.margins(x=0.08)
     axes.grid(axis="x")
+    draw_baselines(axes, baselines, upright=True)
+    if baselines:
+        legend_beside(axes)
     return finish(figure, f"{x}. {'; '.join(described)}.")
 
 
@@ -217,7 +247,7 @@ def differences(cases: Mapping[str, Any], *, x: str) -> Picture:
     axes = figure.subplots()
     for row, (mean, margin) in enumerate(found.values()):
         axes.errorbar(mean, row, xerr=margin, fmt="o", color=BLUE, capsize=3, markersize=4)
-        look: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "fontsize": 8.5}
+        look: dict[str, Any] = {"textcoords": "offset points", "ha": "center", **VALUE}
         axes.annotate(f"{mean:z.3f} ± {margin:.3f}", (mean, row), (0, 6), **look)
     axes.axvline(0, color=GREY, linestyle="--", linewidth=1.2)
     axes.set_yticks(range(len(found)), list(found))

@@ -19,8 +19,8 @@ from tutorial_lib.viz.style import (
     Picture,
     as_array,
     finish,
+    phrase_label,
     styled,
-    token_label,
 )
 
 Facts = Sequence[tuple[str, str, str]]
@@ -29,10 +29,6 @@ Facts = Sequence[tuple[str, str, str]]
 def _colours(facts: Facts) -> dict[str, str]:
     relations = dict.fromkeys(relation for _, relation, _ in facts)
     return {relation: COLOURS[i % len(COLOURS)] for i, relation in enumerate(relations)}
-
-
-def _label(name: str) -> str:
-    return " ".join(map(token_label, name.split()))
 
 
 def _listed(facts: Facts) -> str:
@@ -64,14 +60,18 @@ def graph(facts: Facts, places: Mapping[str, Point] | None = None) -> Picture:
         raise ValueError("There are no facts to draw.")
     canvas, places, colours = Canvas(), places or _around_the_busiest(facts), _colours(facts)
     boxes = {
-        name: canvas.box(*place, _label(name), GREY, 0.25 + 0.07 * len(_label(name)), 0.28)
+        name: canvas.box(
+            *place, phrase_label(name), GREY, 0.25 + 0.07 * len(phrase_label(name)), 0.28
+        )
         for name, place in places.items()
     }
     for head, relation, tail in facts:
         start, end = _edge(boxes[head], places[tail]), _edge(boxes[tail], places[head])
         canvas.arrow(start, end, colour=colours[relation], width=1.6)
         middle = (start[0] + end[0]) / 2, (start[1] + end[1]) / 2
-        canvas.text(*middle, _label(relation), fontsize=8, bbox={"fc": "white", "lw": 0, "pad": 1})
+        canvas.text(
+            *middle, phrase_label(relation), fontsize=8, bbox={"fc": "white", "lw": 0, "pad": 1}
+        )
     return canvas.finish(f"A graph of {len(facts)} facts: {_listed(facts)}")
 
 
@@ -89,7 +89,7 @@ def steps(
         axes.annotate("", tuple(tip), tuple(at[head]), arrowprops=look)
         axes.plot(*zip(tip, at[tail], strict=True), ":", color=GREY)
     for relation, colour in colours.items():
-        axes.plot([], [], color=colour, lw=1.8, label=_label(relation))
+        axes.plot([], [], color=colour, lw=1.8, label=phrase_label(relation))
     axes.plot([], [], ":", color=GREY, label="the miss")
     span = max(abs(a - b).max() for a in at.values() for b in at.values())
     heaps: list[list[str]] = []  # names that would be printed over one another
@@ -101,7 +101,7 @@ def steps(
         else:
             heaps.append([name])
     for heap in heaps:
-        text, leftmost = ", ".join(map(_label, heap)), min(tuple(at[name]) for name in heap)
+        text, leftmost = ", ".join(map(phrase_label, heap)), min(tuple(at[name]) for name in heap)
         label = axes.annotate(text, leftmost, (-8, -3), textcoords="offset points")
         label.set(ha="right", path_effects=[withStroke(linewidth=3, foreground="white")])
     axes.margins(0.34, 0.12)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
@@ -42,14 +43,13 @@ def matrices(
     alt: str,
     x: str = "key",
     y: str = "query",
-    mask: Any = None,
     rings: tuple[str, Sequence[tuple[int, int]]] | None = None,
     meaning: tuple[str, str] = ("may see", "hidden"),
 ) -> Picture:
     """Matrices of one shape, side by side under their titles, on one colour scale.
 
-    A boolean matrix is drawn as a mask, and `meaning` names its two kinds of cell. In the others,
-    `mask` hatches the forbidden cells. `rings` is a label and the (row, column) cells to circle.
+    A boolean matrix is drawn as a mask, and `meaning` names its two kinds of cell.
+    `rings` is a label and the (row, column) cells to circle.
     """
     arrays = {title: as_array(panel) for title, panel in panels.items()}
     height, width = next(iter(arrays.values())).shape
@@ -63,7 +63,7 @@ def matrices(
     numeric = [array for array in arrays.values() if array.dtype != bool]
     scale = colour_scale(numeric)
     for axes, (title, array) in zip(all_axes, arrays.items(), strict=True):
-        image = draw_cells(axes, array, mask, scale, cell)
+        draw_cells(axes, array, None, scale, cell)
         label_axes(axes, _spelled(rows), _spelled(columns), cell)
         axes.set(title=title, xlabel=x)
         for row, column in rings[1] if rings else []:
@@ -75,14 +75,13 @@ def matrices(
     keys: list[Any] = []
     if len(numeric) < len(arrays):
         keys.append(Patch(facecolor=tint(BLUE, 0.75), label=meaning[0]))
-    if len(numeric) < len(arrays) or (mask is not None and not as_array(mask).all()):
         keys.append(Patch(label=meaning[1], **HIDDEN))
     if rings:
         keys.append(Line2D([], [], label=rings[0], markersize=9, **RING))
     has_bar = bool(numeric) and not _shows_numbers(cell, numeric[0])
     if has_bar:
         bar = all_axes[-1].inset_axes((1 + 0.1 / (cell * width), 0, 0.1 / (cell * width), 1))
-        figure.colorbar(image, cax=bar).outline.set_visible(False)
+        figure.colorbar(ScalarMappable(scale, _colours(scale)), cax=bar).outline.set_visible(False)
     if keys:
         gap = (0.65 if has_bar else 0.03) / (cell * width)
         all_axes[-1].legend(handles=keys, loc="upper left", bbox_to_anchor=(1 + gap, 1))
@@ -91,6 +90,10 @@ def matrices(
 
 def _shows_numbers(cell: float, array: np.ndarray) -> bool:
     return cell >= 0.36 and array.size <= 49
+
+
+def _colours(scale: Normalize) -> LinearSegmentedColormap:
+    return SIGNED if (scale.vmin or 0) < 0 else WEIGHTS
 
 
 def colour_scale(arrays: list[np.ndarray]) -> Normalize:
@@ -115,7 +118,7 @@ def draw_cells(
         colours = LinearSegmentedColormap.from_list("mask", [tint(BLUE, 0.75)] * 2)
         image = axes.imshow(shown, cmap=colours, interpolation="nearest")
     else:
-        colours = SIGNED if (scale.vmin or 0) < 0 else WEIGHTS
+        colours = _colours(scale)
         image = axes.imshow(shown, cmap=colours, norm=scale, interpolation="nearest")
     if cell >= 0.2:
         axes.hlines(np.arange(height - 1) + 0.5, -0.5, width - 0.5, color="white", lw=1)
@@ -143,7 +146,7 @@ def label_axes(
             axis.set_major_locator(MaxNLocator(8, integer=True))
             continue
         axis.set_ticks(range(0, every * len(texts), every), texts, fontsize=min(9.5, cell * 62))
-        crowded = any(0.04 * (len(a) + len(b)) > cell for a, b in pairwise(texts))
+        crowded = any(0.045 * (len(a) + len(b)) > cell for a, b in pairwise(texts))
         if axis is axes.xaxis and crowded:
             for text in axis.get_ticklabels():
                 text.set(rotation=55, ha="right", rotation_mode="anchor")

@@ -11,13 +11,16 @@ from tutorial_lib.viz.assets import STYLE, VIEWER_SCRIPT, static
 from tutorial_lib.viz.labels import readable
 from tutorial_lib.viz.maps import Parts, overview
 
+KEEP_SETTING = "COURSE_KEEP_EXPLORERS"  # if it is set, an explorer's output carries every head
+KEPT_KEY = "course_explorer"  # in that output's metadata, where the website finds it
+
 
 def _as_text(data: bytes) -> str:
     return base64.b64encode(data).decode("ascii")
 
 
-def explorer_page(parts: Parts, state: dict[str, Any], title: str) -> str:
-    """`state` says which part, layer and head the page opens at, and how that is drawn."""
+def explorer_data(parts: Parts, state: dict[str, Any]) -> str:
+    """Every head, as JSON. `state` says which one a page opens at, and how that is drawn."""
     packed = [
         {
             "overview": overview(parts, name) | {"thumbnails": maps.thumbnails()},
@@ -28,7 +31,10 @@ def explorer_page(parts: Parts, state: dict[str, Any], title: str) -> str:
         }
         for name, maps in parts.items()
     ]
-    data = json.dumps({"state": state, "parts": packed}, default=_as_text)
+    return json.dumps({"state": state, "parts": packed}, default=_as_text)
+
+
+def explorer_page(data: str, title: str) -> str:
     return Template(static("page.html")).substitute(
         title=html.escape(" ".join(map(readable, title.split()))),
         style=STYLE,

@@ -108,6 +108,11 @@ def _drawable() -> frozenset[int]:
     return frozenset(font_manager.get_font(font_manager.findfont(FONT)).get_charmap())
 
 
+def phrase_label(text: str) -> str:
+    """Words with ordinary spaces between them."""
+    return " ".join(map(token_label, text.split()))
+
+
 def token_label(token: object) -> str:
     """A token with its spaces made visible, and code points for what the font cannot draw."""
     return "".join(c if ord(c) in _drawable() else f"[U+{ord(c):04X}]" for c in readable(token))

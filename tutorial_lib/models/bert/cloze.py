@@ -1,7 +1,6 @@
 """Ask a masked language model what belongs in a blank."""
 
 import math
-import re
 from collections.abc import Sequence
 
 import torch
@@ -12,12 +11,12 @@ from tutorial_lib.core.hooks import device_of, evaluating
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.bert.inputs import frame
 from tutorial_lib.models.bert.model import MaskedLM
-from tutorial_lib.text.markers import Tokenizer, markers_of
+from tutorial_lib.text.markers import BLANK, Tokenizer, markers_of
 
 
 def around_blank(tokenizer: Tokenizer, text: str) -> tuple[list[int], list[int]]:
     """The ids before and after the blank. The space before it belongs to the missing word."""
-    parts = re.split(r"\s*(?:\[MASK\]|<mask>)", text)
+    parts = BLANK.split(text)  # at [MASK] or <mask>
     if len(parts) != 2:
         raise CourseError(
             f"The text needs exactly one [MASK] or <mask>, and it has {len(parts) - 1}."

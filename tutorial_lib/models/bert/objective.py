@@ -99,3 +99,11 @@ def next_sentence_pair(
     start, label = rng.randrange(len(document) - 2 * run + 1), rng.randrange(2)
     second = other[rng.randrange(len(other) - run + 1) :] if label else document[start + run :]
     return " ".join(document[start : start + run]), " ".join(second[:run]), label
+
+
+@torch.no_grad()
+def start_from_frequencies(model: MaskedLM, stream: Int[Tensor, " token"]) -> None:
+    """Spare a new head for masked words the many steps that it would need to learn these."""
+    counts = torch.bincount(stream, minlength=len(model.bias)) + 0.5
+    model.bias.copy_((counts / counts.sum()).log())
+    nn.init.eye_(model.transform.weight)

@@ -57,14 +57,6 @@ class ErniePretrainer(MaskedLM):
         return scores.masked_fill(~allowed[:, None, :], torch.finfo(scores.dtype).min)
 
 
-@torch.no_grad()
-def start_from_frequencies(model: MaskedLM, stream: Int[Tensor, " token"]) -> None:
-    """Spare a new head for masked words the many steps that it would need to learn these."""
-    counts = torch.bincount(stream, minlength=len(model.bias)) + 0.5
-    model.bias.copy_((counts / counts.sum()).log())
-    nn.init.eye_(model.transform.weight)
-
-
 def linked_sentences(
     document: Sequence[list[str]], tokenizer: Tokenizer, linker: Linker
 ) -> list[list[Slot]]:

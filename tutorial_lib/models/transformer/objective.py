@@ -3,6 +3,7 @@
 import random
 from collections.abc import Sequence
 
+import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
@@ -19,6 +20,11 @@ def teacher_forcing(pairs: Sequence[IdPair]) -> Batch:
         "target": pad([[START, *target] for _, target in pairs]),
         "labels": pad([[*target, END] for _, target in pairs]),
     }
+
+
+def labels_of(pairs: Sequence[IdPair], end: int = END) -> Int[Tensor, " token"]:
+    """Every token that a model has to write, in one row."""
+    return torch.tensor([token for _, target in pairs for token in [*target, end]])
 
 
 def token_batches(pairs: Sequence[IdPair], max_tokens: int) -> list[list[IdPair]]:

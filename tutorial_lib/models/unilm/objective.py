@@ -12,8 +12,7 @@ from tutorial_lib.core.masks import slots_for
 from tutorial_lib.core.objective import Batch, Loss, Objective
 from tutorial_lib.models.bert.inputs import frame
 from tutorial_lib.models.bert.model import BertConfig
-from tutorial_lib.models.bert.objective import corrupt
-from tutorial_lib.models.ernie.objective import start_from_frequencies
+from tutorial_lib.models.bert.objective import corrupt, start_from_frequencies
 from tutorial_lib.models.unilm.inputs import Row, lay_out, slot_inputs
 from tutorial_lib.models.unilm.model import PseudoMaskedLM, UniLM, favour_neighbours
 from tutorial_lib.text.markers import Markers, Tokenizer, markers_of

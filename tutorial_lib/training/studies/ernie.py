@@ -10,13 +10,13 @@ from torch import Tensor, nn
 from tutorial_lib.core.objective import Batch, Loss
 from tutorial_lib.data import mentions, semcor
 from tutorial_lib.data.documents import split_documents
+from tutorial_lib.models.bert.objective import start_from_frequencies
 from tutorial_lib.models.ernie.heads import MentionClassifier
 from tutorial_lib.models.ernie.model import Ernie, from_bert
 from tutorial_lib.models.ernie.objective import (
     Denoising,
     ErniePretrainer,
     linked_sentences,
-    start_from_frequencies,
 )
 from tutorial_lib.pretrained.folders import load
 from tutorial_lib.text.linking import Linker, Marked

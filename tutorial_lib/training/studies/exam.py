@@ -1,7 +1,6 @@
 """Three tasks on Dutch newspaper text, the same for every pretrained model of lesson 17."""
 
 import copy
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +10,8 @@ from torch import Tensor
 from tutorial_lib.core.objective import Objective
 from tutorial_lib.data import labelled
 from tutorial_lib.data.formats import TaggedSentence
+from tutorial_lib.data.splits import Splits
+from tutorial_lib.errors import CourseError
 from tutorial_lib.models.bert.inputs import Framed
 from tutorial_lib.models.contest import Contestant, draw_from, left_to_right
 from tutorial_lib.models.finetuning import IGNORE, Example, Labelled, outputs_for
@@ -18,11 +19,10 @@ from tutorial_lib.models.heads import Tagger
 from tutorial_lib.models.tagging import word_pieces
 from tutorial_lib.progress import silenced
 from tutorial_lib.text.markers import Tokenizer, markers_of
-from tutorial_lib.training import Plan, Trainer
-from tutorial_lib.training.baselines import look_up_tags
+from tutorial_lib.training import Trainer
+from tutorial_lib.training.baselines import by_previous_word, look_up_tags
 from tutorial_lib.training.metrics import evaluate, frequency_loss
 from tutorial_lib.training.scales import size_of
-from tutorial_lib.training.schedules import triangle
 from tutorial_lib.training.scores import accuracy
 
 TAGS, DIE_DAT, NEXT_TOKEN = "parts of speech", "die/dat", "next token"
@@ -31,45 +31,49 @@ Piece = tuple[int, int]  # a token, and its label
 
 
 class Exam:
-    """Each task fine-tunes its own copy of a model. `part` is "dev" while making choices."""
+    """Each task fine-tunes its own copy of a model. Other `sentences` get no die/dat task."""
 
     def __init__(
-        self, tokenizer: Tokenizer, length: int, scale: str | None = None, part: str = "test"
+        self,
+        tokenizer: Tokenizer,
+        length: int,
+        scale: str | None = None,
+        sentences: Splits[TaggedSentence] | None = None,
     ) -> None:
         self.tokenizer, self.length, self.size = tokenizer, length, size_of("exam", scale)
         self.ids = markers_of(tokenizer).mask, len(tokenizer)
-        news, few = labelled.dutch_tags("parts of speech"), self.size.examples or 0
+        news, few = sentences or labelled.dutch_tags("parts of speech"), self.size.examples or 0
         self.few, many = news.train[:few], news.train[: 20 * few]
-        self.held_out = getattr(news, part)[: self.size.held_out]
+        self.held_out = news.test[: self.size.held_out]
         self.tags = sorted(
             {tag for sentence in news.train + self.held_out for tag in sentence.tags}
         )
         self.tagging = self._tagged(self.few), self._tagged(self.held_out)
-        self.choosing = self._blanked(many), self._blanked(self.held_out)
+        self.choosing = None if sentences else (self._blanked(many), self._blanked(self.held_out))
         self.texts = [
             torch.tensor([row.tokens for row, _ in rows])
             for rows in (self._tagged(many), self.tagging[1])
         ]
 
     def scores(self, model: Any, seed: int = 0) -> dict[str, float]:
-        """Two accuracies in percent, and a loss in nats per token."""
-        return {
-            TAGS: self._accuracy(model, self.tags, *self.tagging, seed),
-            DIE_DAT: self._accuracy(model, PRONOUNS, *self.choosing, seed),
-            NEXT_TOKEN: self._next_token_loss(model, seed),
-        }
+        """Accuracies in percent, and a loss in nats per token."""
+        scores = {TAGS: self._accuracy(model, self.tags, *self.tagging, seed)}
+        if self.choosing:
+            scores[DIE_DAT] = self._accuracy(model, PRONOUNS, *self.choosing, seed)
+        return scores | {NEXT_TOKEN: self._next_token_loss(model, seed)}
 
     def baselines(self) -> dict[str, float]:
-        """Looking each word up, always the commoner pronoun, and guessing tokens by frequency."""
+        """Looking each word up, going by the previous token, and guessing tokens by frequency."""
         looked_up = look_up_tags(self.few, [sentence.words for sentence in self.held_out])
         wanted = [tag for sentence in self.held_out for tag in sentence.tags]
-        seen, asked = (Counter(_labels_in(rows).tolist()) for rows in self.choosing)
+        scores = {TAGS: accuracy([tag for tags in looked_up for tag in tags], wanted)}
+        if self.choosing:
+            seen, asked = map(_after_each_token, self.choosing)
+            before, pronouns = zip(*asked, strict=True)
+            scores[DIE_DAT] = accuracy(by_previous_word(seen, before), pronouns)
         train, test = self.texts
-        return {
-            TAGS: accuracy([tag for tags in looked_up for tag in tags], wanted),
-            DIE_DAT: 100 * asked[seen.most_common(1)[0][0]] / asked.total(),
-            NEXT_TOKEN: frequency_loss(train.flatten(), test[:, 1:], len(self.tokenizer)),
-        }
+        guessing = frequency_loss(train.flatten(), test[:, 1:], len(self.tokenizer))
+        return scores | {NEXT_TOKEN: guessing}
 
     def _tagged(self, sentences: Sequence[TaggedSentence]) -> list[Example]:
         pieces: list[Piece] = []
@@ -91,14 +95,14 @@ class Exam:
 
     def _windows(self, pieces: list[Piece]) -> list[Example]:
         """As in pretraining: running text, of one length, without markers."""
+        if len(pieces) < self.length:
+            raise CourseError(f"Too little data: {len(pieces)} tagged tokens fill no window.")
         windows = torch.tensor(pieces).unfold(0, self.length, self.length).tolist()
         return [(Framed(tokens, [0] * self.length), labels) for tokens, labels in windows]
 
     def _fine_tune(self, model: Any, objective: Objective, seed: int) -> None:
-        size = self.size
-        plan = Plan(size.steps, triangle(size.rate, size.warmup, size.steps), seed=seed)
         with silenced():
-            Trainer(model, objective, plan).run()
+            Trainer(model, objective, self.size.plan(seed)).run()
 
     def _accuracy(
         self, model: Any, labels: list[str], train: list[Example], test: list[Example], seed: int
@@ -116,6 +120,16 @@ class Exam:
         self._fine_tune(writer, objective, seed)
         batches = (left_to_right(draw_from(part, 1, *self.ids)) for part in test.split(64))
         return evaluate(writer, objective, (slots._asdict() for slots in batches))["loss"]
+
+
+def _after_each_token(examples: Sequence[Example]) -> list[tuple[str, str]]:
+    """For each blank, the token before it and the right pronoun."""
+    return [
+        (str(row.tokens[at - 1]) if at else "", PRONOUNS[label])
+        for row, labels in examples
+        for at, label in enumerate(labels)
+        if label != IGNORE
+    ]
 
 
 def _labels_in(examples: Sequence[Example]) -> Tensor:

@@ -12,10 +12,9 @@ from tutorial_lib.data import corpora
 from tutorial_lib.models import contest
 from tutorial_lib.models.bert.model import BertConfig
 from tutorial_lib.text.vocabulary import train_wordpiece
-from tutorial_lib.training import Plan, Trainer
+from tutorial_lib.training import Trainer
 from tutorial_lib.training.measuring import step_flops
 from tutorial_lib.training.scales import Size, size_of
-from tutorial_lib.training.schedules import triangle
 from tutorial_lib.training.studies.exam import Exam
 
 LAYOUTS = {
@@ -29,15 +28,14 @@ NO_BIAS = ", no bias"  # ends the name of a model that has no bias for distance
 
 
 class ObjectivesStudy:
-    def __init__(self, scale: str | None = None, part: str = "test") -> None:
+    def __init__(self, scale: str | None = None) -> None:
         self.sizes = {name: size_of(name, scale) for name in ("long_contest", "exam")}
         self.size = size = self.sizes["long_contest"]
         texts = corpora.dutch().train[: size.examples]
         tokenizer = train_wordpiece(texts, size.vocab_size)
         self.stream = torch.tensor([index for text in texts for index in tokenizer.encode(text)])
-        shape = size.d_model, size.heads, size.d_ff, size.layers, size.length, size.dropout
-        self.config = BertConfig(len(tokenizer), *shape)
-        self.exam = Exam(tokenizer, size.length, scale, part)
+        self.config = size.config(BertConfig, len(tokenizer), max_length=size.length)
+        self.exam = Exam(tokenizer, size.length, scale)
 
     def parts(self, seed: int) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
         for name in [*LAYOUTS, NONE]:
@@ -57,8 +55,7 @@ class ObjectivesStudy:
         """The budget is the arithmetic of `size.steps` steps on masked words."""
         budget = size.steps * step_flops(model, self._objective("masked", size))
         size = replace(size, steps=budget // step_flops(model, self._objective(name, size)))
-        plan = Plan(size.steps, triangle(size.rate, size.warmup, size.steps), seed=seed)
-        Trainer(model, self._objective(name, size), plan, name=name).run()
+        Trainer(model, self._objective(name, size), size.plan(seed), name=name).run()
 
     def _objective(self, name: str, size: Size) -> Objective:
         windows, rows = self.stream.unfold(0, size.length, 1), size.batch // size.length

@@ -1,10 +1,8 @@
 """Lesson 08's fine-tuning, on film reviews or on a user's own labelled texts."""
 
-from pathlib import Path
-
-from tutorial_lib.data import labelled
-from tutorial_lib.data.formats import LabelledText, read_labelled
-from tutorial_lib.data.splits import Splits, identity, shuffled, split
+from tutorial_lib.data import labelled, own
+from tutorial_lib.data.formats import LabelledText
+from tutorial_lib.data.splits import Splits, split
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.bert.inputs import Framed, frame, truncate, truncate_pair
 from tutorial_lib.models.finetuning import outputs_for
@@ -14,7 +12,7 @@ from tutorial_lib.text.markers import Tokenizer, markers_of
 from tutorial_lib.training.baselines import bag_of_words
 from tutorial_lib.training.scores import accuracy
 from tutorial_lib.training.tasks import mentions
-from tutorial_lib.training.tasks.finetune import fit, label_set, starting_point
+from tutorial_lib.training.tasks.finetune import fit, starting_point
 from tutorial_lib.training.tasks.request import Report, Request, open_run
 
 
@@ -22,8 +20,8 @@ def train(request: Request) -> Report:
     if request.init and holds_ernie(request.init):
         return mentions.train(request, *load(request.init))
     size = request.size("classify")
-    splits = _splits(request).first(None if request.data else size.examples, size.held_out)
-    labels = label_set([row.label for row in splits.train], request.data)
+    splits = _splits(request).first(size.examples, size.held_out)
+    labels = own.label_set([row.label for row in splits.train], request.data)
     model, tokenizer = starting_point(request, size, "sentence", labels)
     run = open_run("classify", request, size, splits)
     if report := run.earlier_report():
@@ -34,8 +32,7 @@ def train(request: Request) -> Report:
         [framed(tokenizer, row.text, row.second, length, request.keep) for row in part]
         for part in (splits.train, splits.test)
     )
-    if full := sum(len(row.tokens) == length for row in rows):
-        notice(f"{full:,} texts fill all {length} tokens, and were cut if longer (see --keep).")
+    _tell_of_cuts([*splits.train, *splits.test], tokenizer, length, request.keep)
     answers = [[model.labels.index(row.label)] for row in splits.train]
     fit(model, list(zip(rows, answers, strict=True)), request, size, run)
 
@@ -43,6 +40,12 @@ def train(request: Request) -> Report:
     wanted = [row.label for row in splits.test]
     baselines = {"accuracy": accuracy(bag_of_words(splits.train, splits.test), wanted)}
     return run.finish(model, tokenizer, {"accuracy": accuracy(predicted, wanted)}, baselines)
+
+
+def _tell_of_cuts(rows: list[LabelledText], tokenizer: Tokenizer, length: int, keep: str) -> None:
+    whole = (framed(tokenizer, row.text, row.second, length + 1, keep) for row in rows)
+    if cut := sum(len(row.tokens) > length for row in whole):
+        notice(f"{cut:,} texts are cut to their {keep} {length} tokens. --keep chooses the end.")
 
 
 def framed(tokenizer: Tokenizer, text: str, second: str | None, length: int, keep: str) -> Framed:
@@ -62,14 +65,7 @@ def _splits(request: Request) -> Splits[LabelledText]:
         return labelled.entailment()
     if request.data == "movie_reviews":
         return split(labelled.long_reviews(), LabelledText.both_texts, 1000, "reviews")
-    path = Path(str(request.data))
-    columns = [request.text_column, request.label_column, *filter(None, [request.pair_column])]
-    if not ((path / "train").is_dir() and (path / "test").is_dir()):
-        rows = read_labelled(path, columns, request.encoding)
-        return split(rows, LabelledText.both_texts, 1000, f"texts in {path}")
-    train, test = (read_labelled(path / p, columns, request.encoding) for p in ("train", "test"))
-    held_out = {identity(row.text) for row in test}
-    train = [row for row in train if identity(row.text) not in held_out]
-    if not train or not test:
-        raise CourseError(f"{path}: train and test each need texts of their own.")
-    return Splits(train, [], shuffled(test))
+    if not request.own:
+        raise CourseError(f"The labels of {request.data} are for an ERNIE. Name one with --init.")
+    columns = request.text_column, request.label_column, request.pair_column
+    return own.labelled(request.own, *columns, request.encoding)

@@ -9,31 +9,31 @@ from torch import Tensor
 
 from tutorial_lib.core.hooks import device_of, evaluating
 from tutorial_lib.core.objective import Batch
-from tutorial_lib.data import mentions, semcor, wordnet
-from tutorial_lib.data.documents import read_documents, split_documents
-from tutorial_lib.data.graphs import graph_facts, tidied
-from tutorial_lib.data.readers import read_table
+from tutorial_lib.data import mentions, own, semcor, wordnet
+from tutorial_lib.data.documents import split_documents
+from tutorial_lib.data.graphs import graph_facts
+from tutorial_lib.data.readers.tables import read_table
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.bert.inputs import inputs_of
+from tutorial_lib.models.bert.objective import start_from_frequencies
 from tutorial_lib.models.ernie.model import Ernie, from_bert
 from tutorial_lib.models.ernie.objective import (
     Denoising,
     ErniePretrainer,
     candidates_of,
     linked_sentences,
-    start_from_frequencies,
 )
 from tutorial_lib.pretrained.architectures import architecture_of, encoder_of, with_head
 from tutorial_lib.pretrained.folders import CONFIG, load
 from tutorial_lib.progress import notice
 from tutorial_lib.text.linking import NO_ENTITY, Linker
 from tutorial_lib.text.markers import Tokenizer
-from tutorial_lib.text.names import Names
+from tutorial_lib.text.names import Names, tidied
 from tutorial_lib.training.devices import to_device
 from tutorial_lib.training.metrics import evaluate, frequency_loss
 from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks.request import Report, Request, digest, open_run, triangle_plan
-from tutorial_lib.training.tasks.transe import entity_vectors, load_transe
+from tutorial_lib.training.tasks.transe import entity_vectors, fact_columns, load_transe
 
 MAX_EPOCHS, MIN_STEPS = 10, 20  # for a small file
 
@@ -52,7 +52,9 @@ def _knowledge(request: Request) -> tuple[Tensor, Linker]:
     if Path(str(request.graph), CONFIG).is_file():
         model, names = load_transe(str(request.graph))
         return model.entities.weight.detach(), _linker(request, names)
-    names = Names.of(facts := graph_facts(str(request.graph), request.encoding))
+    names = Names.of(
+        facts := graph_facts(str(request.graph), request.encoding, fact_columns(request))
+    )
     linker = _linker(request, names)  # first, so that a mistake shows before any training
     return entity_vectors(facts, names, request.scale), linker
 
@@ -101,11 +103,10 @@ def _starting_point(request: Request, size: Size) -> tuple[Any, Tokenizer, bool]
 
 def train(request: Request) -> Report:
     size = request.size("ernie")
-    if request.data in (None, "semcor"):
-        documents = semcor.unlabelled()[: size.examples]
+    if request.own:
+        splits = own.documents(request.own, request.text_column, request.encoding)
     else:
-        documents = read_documents(Path(str(request.data)), request.text_column, request.encoding)
-    splits = split_documents(documents, request.data or "SemCor")
+        splits = split_documents(semcor.unlabelled()[: size.examples], "SemCor")
     model, tokenizer, new_head = _starting_point(request, size)
     linker = model.encoder.linker
     linked, test = (
@@ -114,7 +115,7 @@ def train(request: Request) -> Report:
     )
     slots = [slot for document in linked for sentence in document for slot in sentence]
     _report_links([slot.entity for slot in slots], request)
-    run = open_run("ernie", request, size, splits, graph=digest([linker.entities, linker.names]))
+    run = open_run("ernie", request, size, splits, graph=_digest_of_graph(model.encoder, request))
     if report := run.earlier_report():
         return report
 
@@ -123,11 +124,17 @@ def train(request: Request) -> Report:
         start_from_frequencies(model, stream)
     length = min(size.length, model.encoder.config.max_length)
     settings = tokenizer, len(linker.entities), size.batch, length
-    steps = request.steps_for(size, MAX_EPOCHS * len(stream) // (size.batch * length), MIN_STEPS)
+    steps = request.steps_for(size, len(stream) / (size.batch * length), MAX_EPOCHS, MIN_STEPS)
     plan = triangle_plan(request, size, steps, size.rate)
     run.train(model, Denoising(linked, *settings), plan)
     scores = held_out_scores(model, Denoising(test, *settings), stream, size.held_out or 1)
     return run.finish(model, tokenizer, *scores)
+
+
+def _digest_of_graph(ernie: Any, request: Request) -> str:
+    """Other facts about the same entities make another run too."""
+    vectors = ernie.vectors.weight.detach().abs().sum(dim=1).tolist() if request.graph else []
+    return digest([ernie.linker.entities, ernie.linker.names, vectors])
 
 
 def _report_links(entities: Sequence[int], request: Request) -> None:

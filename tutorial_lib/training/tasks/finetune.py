@@ -1,11 +1,9 @@
 """What `classify`, `tag` and `span` have in common."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from tutorial_lib.errors import CourseError
 from tutorial_lib.models.finetuning import Example, Labelled, copy_for_training
 from tutorial_lib.pretrained.architectures import head_of, with_head
 from tutorial_lib.pretrained.folders import load
@@ -14,17 +12,6 @@ from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks.request import Request, RunFolder, triangle_plan
 
 MAX_EPOCHS, MIN_STEPS = 5, 40  # for a small file
-MAX_LABELS = 1000
-
-
-def label_set(labels: Sequence[str], origin: object) -> list[str]:
-    different = sorted(set(labels))
-    if not 2 <= len(different) <= MAX_LABELS:
-        raise CourseError(
-            f"{origin} has {len(different):,} different labels for training, such as "
-            f"{different[0][:40]!r}. It needs from 2 to {MAX_LABELS:,}. Is it the right column?"
-        )
-    return different
 
 
 def starting_point(
@@ -53,5 +40,5 @@ def set_dropout(model: torch.nn.Module, share: float) -> None:
 
 def fit(model: Any, examples: list[Example], request: Request, size: Size, run: RunFolder) -> None:
     objective = Labelled(examples, size.batch, request.seed)
-    steps = request.steps_for(size, MAX_EPOCHS * len(objective.batches), MIN_STEPS)
+    steps = request.steps_for(size, len(objective.batches), MAX_EPOCHS, MIN_STEPS)
     run.train(model, objective, triangle_plan(request, size, steps, size.rate))

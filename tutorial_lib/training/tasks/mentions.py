@@ -1,29 +1,24 @@
 """Lesson 14's fine-tuning: what `classify` does when it starts from an ERNIE."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from tutorial_lib.data import mentions
-from tutorial_lib.data.readers import read_table
-from tutorial_lib.data.splits import Splits, split
+from tutorial_lib.data import mentions, own
+from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.ernie.heads import LabelledMentions, MentionClassifier, probabilities
 from tutorial_lib.models.ernie.inputs import Linked, linked_row
-from tutorial_lib.models.ernie.typed import parse_marks
 from tutorial_lib.pretrained.architectures import encoder_of
 from tutorial_lib.progress import notice
-from tutorial_lib.text.linking import Marked, spelling
+from tutorial_lib.text.linking import Marked
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.baselines import commonest
 from tutorial_lib.training.scores import accuracy
 from tutorial_lib.training.tasks.ernie import freeze_below_aggregators
-from tutorial_lib.training.tasks.finetune import MAX_EPOCHS, MIN_STEPS, label_set
+from tutorial_lib.training.tasks.finetune import MAX_EPOCHS, MIN_STEPS
 from tutorial_lib.training.tasks.request import Report, Request, open_run, triangle_plan
-
-AROUND = 30  # words of a user's text that are kept on each side of the mentions
 
 
 def rows_for(model: Any, tokenizer: Tokenizer, texts: Sequence[Marked]) -> list[Linked]:
@@ -46,9 +41,8 @@ def predicted(model: MentionClassifier, tokenizer: Tokenizer, texts: Sequence[Ma
 def train(request: Request, start: Any, tokenizer: Tokenizer) -> Report:
     splits, task = _splits(request)
     size = request.size(task)
-    own = request.data not in (None, "semcor", "wordnet")
-    splits = splits.first(None if own else size.examples, size.held_out)
-    labels = label_set([text.label for text in splits.train], request.data)
+    splits = splits.first(size.examples, size.held_out)
+    labels = own.label_set([text.label for text in splits.train], request.data)
     count = len(splits.train[0].spans)
     torch.manual_seed(request.seed)
     model = start
@@ -60,7 +54,7 @@ def train(request: Request, start: Any, tokenizer: Tokenizer) -> Report:
     if report := run.earlier_report():
         return report
 
-    steps = request.steps_for(size, MAX_EPOCHS * len(splits.train) // size.batch, MIN_STEPS)
+    steps = request.steps_for(size, len(splits.train) / size.batch, MAX_EPOCHS, MIN_STEPS)
     plan = triangle_plan(request, size, steps, size.rate)
     run.train(model, objective_for(model, tokenizer, splits.train, size.batch, plan.seed), plan)
     wanted, usual = [t.label for t in splits.test], commonest(t.label for t in splits.train)
@@ -87,21 +81,7 @@ def _splits(request: Request) -> tuple[Splits[Marked], str]:
         return mentions.typed_nouns(), "typing"
     if request.data == "wordnet":
         return mentions.related_nouns()[0], "relations"
-    file = Path(str(request.data))
-    rows = read_table(file, [request.text_column, request.label_column], request.encoding)
-    count, texts = 2 if any("[HD]" in text for text, _ in rows) else 1, []
-    for text, label in rows:
-        try:
-            texts.append(parse_marks(text, count, label).cropped(AROUND))
-        except CourseError as error:
-            raise CourseError(f"{file}, the text {text[:60]!r}: {error}") from None
-    return _by_mention(texts, file), "typing" if count == 1 else "relations"
-
-
-def _by_mention(texts: list[Marked], file: Path) -> Splits[Marked]:
-    """A mention, or a pair, is held out with all its texts, so that remembering it cannot pay."""
-
-    def about(text: Marked) -> str:
-        return " and ".join(spelling(text.words[start:end]) for start, end in text.spans)
-
-    return split(texts, about, 1000, f"marked mentions in {file}")
+    if not request.own:
+        raise CourseError(f"{request.data} has no marked mentions, which an ERNIE's head needs.")
+    splits = own.mentions(request.own, request.text_column, request.label_column, request.encoding)
+    return splits, "typing" if len(splits.train[0].spans) == 1 else "relations"

@@ -43,5 +43,6 @@ def _starting_point(request: Request, size: Size, texts: list[str]) -> tuple[Mas
     if request.init:
         return load(request.init, head="masked_word")
     tokenizer = train_wordpiece(texts, size.vocab_size)
-    shape = size.d_model, size.heads, size.d_ff, size.layers
-    return MaskedLM(Bert(BertConfig(len(tokenizer), *shape, size.length, size.dropout))), tokenizer
+    return MaskedLM(
+        Bert(size.config(BertConfig, len(tokenizer), max_length=size.length))
+    ), tokenizer

@@ -2,7 +2,6 @@
 
 import random
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,10 +11,8 @@ from tutorial_lib.core.hooks import device_of, evaluating
 from tutorial_lib.data import reuters
 from tutorial_lib.data.large_text import Text
 from tutorial_lib.data.splits import Splits
-from tutorial_lib.errors import CourseError
-from tutorial_lib.files import cache_folder, remove, scratch_beside
 from tutorial_lib.models.bert.model import BertConfig
-from tutorial_lib.models.ernie.objective import start_from_frequencies
+from tutorial_lib.models.bert.objective import start_from_frequencies
 from tutorial_lib.models.unilm.inputs import lay_out
 from tutorial_lib.models.unilm.objective import (
     PseudoMasked,
@@ -25,13 +22,12 @@ from tutorial_lib.models.unilm.objective import (
     slot_losses,
 )
 from tutorial_lib.pretrained.architectures import with_head
-from tutorial_lib.pretrained.folders import CONFIG, load, save
-from tutorial_lib.progress import notice
+from tutorial_lib.pretrained.folders import load
 from tutorial_lib.text.markers import Tokenizer, markers_of
 from tutorial_lib.text.vocabulary import train_wordpiece
 from tutorial_lib.training.devices import to_device
 from tutorial_lib.training.metrics import frequency_loss
-from tutorial_lib.training.scales import Size, current_scale
+from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks import running_text
 from tutorial_lib.training.tasks.request import Report, Request
 from tutorial_lib.training.tasks.spelling import tell_of_unknowns
@@ -66,8 +62,8 @@ def _vocabulary(splits: Splits[str], size: Size) -> Tokenizer:
 def _starting_point(request: Request, size: Size, loaded: Any, pieces: int, stream: Tensor) -> Any:
     torch.manual_seed(request.seed)
     if loaded is None:
-        shape = size.d_model, size.heads, size.d_ff, size.layers, max(POSITIONS, size.length)
-        return new_model(BertConfig(pieces, *shape, size.dropout), stream)
+        positions = max(POSITIONS, size.length)
+        return new_model(size.config(BertConfig, pieces, max_length=positions), stream)
     model = with_head(loaded, "pseudo_masked", None, str(request.init))
     if not hasattr(loaded, "transform"):
         start_from_frequencies(model, stream)
@@ -79,8 +75,7 @@ def _text(request: Request, size: Size) -> Text:
         sentences = size.examples and 10 * size.examples  # the scale counts whole stories
         return running_text.read(request, replace(size, examples=sentences))
     stories = reuters.stories().first(size.examples, size.held_out)
-    parts = stories.train, stories.dev, stories.test
-    return Text(Splits(*([story.text for story in part] for part in parts)))
+    return Text(stories.map(lambda story: story.text))
 
 
 def _scores(
@@ -102,28 +97,3 @@ def _scores(
             metrics[prefix + key] = float(losses[chosen].mean())
             baselines[prefix + key] = frequency_loss(stream, labels[chosen], len(tokenizer))
     return metrics, baselines
-
-
-def _kept() -> Path:
-    return cache_folder() / "from-lessons" / f"unilm-{current_scale()}"
-
-
-def keep_for_lesson_16(model: Any, tokenizer: Tokenizer) -> None:
-    """It takes the place of the model from an earlier run of the lesson."""
-    with scratch_beside(_kept()) as scratch:
-        save(model, tokenizer, scratch)
-        remove(_kept())
-        scratch.rename(_kept())
-
-
-def model_of_lesson_15() -> tuple[Any, Tokenizer]:
-    if (_kept() / CONFIG).is_file():
-        try:
-            return load(_kept())
-        except CourseError:
-            notice("The model that lesson 15 saved does not fit the library's UniLM.")
-    notice("Pretraining lesson 15's model first. That takes a few minutes, once.")
-    with scratch_beside(_kept()) as scratch:
-        train(Request(scratch))
-        keep_for_lesson_16(*load(scratch))
-    return load(_kept())

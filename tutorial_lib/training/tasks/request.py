@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tutorial_lib.core.objective import Objective
+from tutorial_lib.data.catalogue import EXTRAS, NLTK_CORPORA
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import read_json, remove, write_json
@@ -47,9 +49,15 @@ class Request:
     preset: str | None = None  # a paper's sizes in place of the scale's
     team: Team = ALONE
 
+    @property
+    def own(self) -> str:
+        """The user's file or folder, or "" if `data` is one of the course's corpora."""
+        return "" if self.data in (None, *NLTK_CORPORA, *EXTRAS) else str(self.data)
+
     def size(self, task: str) -> Size:
         size = PRESETS[self.preset].size if self.preset else size_of(task, self.scale)
-        return replace(size, batch=self.batch or size.batch)
+        examples = None if self.own else size.examples  # the scale cuts only the course's corpora
+        return replace(size, batch=self.batch or size.batch, examples=examples)
 
     def accumulation(self) -> int:
         """For a preset, the default is as many batches as make up the paper's."""
@@ -62,10 +70,16 @@ class Request:
     def batches_per_step(self) -> int:
         return self.accumulation() * self.team.size
 
-    def steps_for(self, size: Size, most_batches: int, fewest_steps: int) -> int:
-        """The user's number or the scale's, but a small file is not read over and over."""
-        enough = max(fewest_steps, most_batches // self.batches_per_step())
-        return self.steps or min(size.steps, enough)
+    def steps_for(self, size: Size, batches: float, most_epochs: int, fewest_steps: int) -> int:
+        """The user's number or the scale's, but a small file's `batches` are not read forever."""
+        epoch = batches / self.batches_per_step()
+        steps = self.steps or min(size.steps, max(fewest_steps, int(most_epochs * epoch)))
+        if self.own and steps < epoch:
+            notice(
+                f"{steps:,} steps see about {steps / epoch:.0%} of {self.data}. One pass over it "
+                f"takes --steps {math.ceil(epoch)}."
+            )
+        return steps
 
 
 @dataclass(frozen=True)
@@ -147,7 +161,10 @@ def open_run(
     settings = {"task": task, "data": digest(asdict(splits)), "scale": asdict(size), **chosen}
     settings |= {"accumulate": request.accumulation(), "processes": request.team.size}
     run, examples = RunFolder(request, settings | more), examples or len(splits.train)
-    notice(f"Training on {examples:,} examples, with {len(splits.test):,} held out.")
+    notice(
+        f"Training on {examples:,} examples, with {len(splits.test):,} held out for the scores and "
+        f"{len(splits.dev):,} for development."
+    )
     return run
 
 

@@ -1,15 +1,13 @@
 """What the pretraining tasks have in common: plain text, as one long stream of tokens."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from tutorial_lib.data import corpora
-from tutorial_lib.data.large_text import Text, read_large_text
-from tutorial_lib.data.readers import TABLES, read_table
-from tutorial_lib.data.splits import Splits, split
+from tutorial_lib.data import corpora, own
+from tutorial_lib.data.large_text import Text
+from tutorial_lib.data.splits import Splits
 from tutorial_lib.data.token_files import map_tokens, write_tokens
 from tutorial_lib.errors import CourseError
 from tutorial_lib.progress import progress
@@ -18,25 +16,20 @@ from tutorial_lib.training.loop import Plan
 from tutorial_lib.training.scales import Size
 from tutorial_lib.training.tasks.request import Request, RunFolder, open_run, triangle_plan
 
-MAX_EPOCHS, HELD_OUT = 100, 1500
+MAX_EPOCHS, MIN_STEPS = 100, 20
 CONTINUING_RATE = 1e-4  # the rate for a new model would wreck a trained one
 
 
 def read(request: Request, size: Size) -> Text:
-    if size.batch < size.length:
-        raise CourseError(f"Here --batch counts tokens, and one window has {size.length}.")
-    if request.data in (None, "europarl_raw"):
+    if not request.own:
         return Text(corpora.dutch().first(size.examples, size.held_out))
-    file = Path(str(request.data))
-    if file.suffix.lower() in TABLES:
-        texts = [text for (text,) in read_table(file, [request.text_column], request.encoding)]
-        text = Text(split(texts, str, HELD_OUT, f"lines in {file}"))
-    else:
-        text = read_large_text(file, request.encoding, HELD_OUT)
+    text = own.large_text(request.own, request.text_column, request.encoding)
     return replace(text, splits=text.splits.first(None, size.held_out))
 
 
 def open_run_on(text: Text, task: str, request: Request, size: Size) -> RunFolder:
+    if size.batch < size.length:
+        raise CourseError(f"Here --batch counts tokens, and one window has {size.length}.")
     return open_run(task, request, size, text.splits, text.lines, text=text.digest)
 
 
@@ -64,7 +57,7 @@ def mapped_stream(text: Text, sample: Tensor, tokenizer: Tokenizer, run: RunFold
 
 
 def pretraining_plan(request: Request, size: Size, tokens: int) -> Plan:
-    steps = request.steps_for(size, MAX_EPOCHS * tokens // size.batch, 20)
+    steps = request.steps_for(size, tokens / size.batch, MAX_EPOCHS, MIN_STEPS)
     return triangle_plan(request, size, steps, CONTINUING_RATE if request.init else size.rate)
 
 

@@ -3,21 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import count
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import torch
-from torch import Tensor
 
-from tutorial_lib.data import asking, labelled, reuters
-from tutorial_lib.data.parallel import SentencePair, split_pairs
-from tutorial_lib.data.readers import read_table
+from tutorial_lib.data import asking, labelled, own, reuters
+from tutorial_lib.data.parallel import SentencePair
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.models.bert.inputs import truncate
 from tutorial_lib.models.bert.model import BertConfig
-from tutorial_lib.models.ernie.objective import start_from_frequencies
-from tutorial_lib.models.transformer.objective import IdPair
+from tutorial_lib.models.bert.objective import start_from_frequencies
+from tutorial_lib.models.transformer.objective import IdPair, labels_of
 from tutorial_lib.models.unilm.seq2seq import Writer, Writing, freeze_bottom
 from tutorial_lib.models.unilm.writing import write_greedily
 from tutorial_lib.pretrained.architectures import with_head
@@ -47,7 +44,7 @@ def train(request: Request) -> Report:
 
     markers = markers_of(tokenizer)
     objective = Writing(pairs, markers, size.batch, SMOOTHING, request.seed)
-    steps = request.steps_for(size, MAX_EPOCHS * len(objective.batches), MIN_STEPS)
+    steps = request.steps_for(size, len(objective.batches), MAX_EPOCHS, MIN_STEPS)
     plan = triangle_plan(request, size, steps, _rate(size, model.encoder.config.d_model))
     run.train(model, objective, plan)
 
@@ -60,7 +57,7 @@ def train(request: Request) -> Report:
     tests = encoded(splits.test, tokenizer, model.source_length, model.target_length, model.keep)
     metrics = {"loss": held_out_loss(model, tests, markers), "rouge1": score(splits.test, best)}
     sources, references = zip(*splits.test, strict=True)
-    seen, wanted = labels_of(pairs, markers), labels_of(tests, markers)
+    seen, wanted = labels_of(pairs, markers.sep), labels_of(tests, markers.sep)
     baselines = {"loss": frequency_loss(seen, wanted, len(tokenizer))}
     baselines["rouge1"] = fmean(rouge(lead(sources, best_lead(splits.dev)), references))
     return run.finish(model, tokenizer, metrics, baselines)
@@ -79,14 +76,14 @@ def _starting_point(
     pairs = encoded(texts, tokenizer, *lengths, request.keep)
     for side, (what, length) in enumerate(zip(("sources", "targets"), lengths, strict=True)):
         tell_of_unknowns(tokenizer, (sources, targets)[side], what)
-        if full := sum(len(pair[side]) == length for pair in pairs):
-            notice(f"{full:,} {what} fill all {length} tokens, and were cut if longer.")
+        if cut := sum(len(tokenizer.encode(pair[side])) > length for pair in texts):
+            notice(f"{cut:,} {what} are cut to {length} tokens.")
     tell_of_accents(tokenizer, targets)
 
     model = Writer(start.encoder, *lengths, _rarely_repeated(pairs), keep=request.keep)
     model.load_state_dict(start.state_dict())
     if not hasattr(loaded, "transform"):
-        start_from_frequencies(model, labels_of(pairs, markers_of(tokenizer)))
+        start_from_frequencies(model, labels_of(pairs, markers_of(tokenizer).sep))
     set_dropout(model, size.dropout)
     freeze_bottom(model.encoder, 0 if request.init else size.frozen)
     # A model from `course train pmlm` has never used its later positions.
@@ -115,10 +112,6 @@ def encoded(
     sources = (truncate(tokenizer.encode(pair.source), source_length, keep) for pair in pairs)
     targets = (tokenizer.encode(pair.target)[:target_length] for pair in pairs)
     return list(zip(sources, targets, strict=True))
-
-
-def labels_of(pairs: Sequence[IdPair], markers: Markers) -> Tensor:
-    return torch.tensor([token for _, target in pairs for token in [*target, markers.sep]])
 
 
 def held_out_loss(model: Any, pairs: Sequence[IdPair], markers: Markers) -> float:
@@ -162,6 +155,5 @@ def _splits(request: Request, size: Size) -> Splits[SentencePair]:
         return asking.plain_pairs().first(size.examples, size.held_out)
     if request.data == "xquad":
         return asking.marked_pairs(labelled.xquad()).first(size.examples, size.held_out)
-    columns = [request.source_column, request.target_column]
-    rows = read_table(Path(str(request.data)), columns, request.encoding)
-    return split_pairs([SentencePair(*row) for row in rows]).first(None, size.held_out)
+    columns = request.source_column, request.target_column
+    return own.pairs(request.own, *columns, request.encoding).first(None, size.held_out)

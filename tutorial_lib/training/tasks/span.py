@@ -1,15 +1,13 @@
 """Lesson 09's question answering, on XQuAD or on a user's own file in SQuAD's format."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from tutorial_lib.data import labelled
-from tutorial_lib.data.formats import Question, read_squad
-from tutorial_lib.data.splits import Splits
+from tutorial_lib.data import labelled, own
+from tutorial_lib.data.formats import Question
 from tutorial_lib.models.finetuning import Example
 from tutorial_lib.models.spans import Answer, answer, span_labels, windows_of
-from tutorial_lib.progress import progress
+from tutorial_lib.progress import notice, progress
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.baselines import closest_sentence
 from tutorial_lib.training.scores import answer_f1, best_threshold
@@ -21,13 +19,16 @@ READING_LENGTH = 384  # of a window when answering, as in BERT's paper
 
 def train(request: Request) -> Report:
     size = request.size("span")
-    splits = _splits(request).first(None if request.data else size.examples, size.held_out)
+    splits = own.questions(request.own, request.encoding) if request.own else labelled.xquad()
+    splits = splits.first(size.examples, size.held_out)
     model, tokenizer = starting_point(request, size, "span")
     run = open_run("span", request, size, splits)
     if report := run.earlier_report():
         return report
 
     length = min(size.length, model.encoder.config.max_length)
+    if cut := sum(len(tokenizer.encode(q.question)) > length // 2 for q in splits.train):
+        notice(f"{cut:,} questions are cut to their first {length // 2} tokens. No passage is.")
     fit(model, training_windows(splits.train, tokenizer, length), request, size, run)
 
     def answers(questions: list[Question]) -> list[Answer]:
@@ -65,9 +66,3 @@ def read(model: Any, tokenizer: Tokenizer, question: str, passage: str) -> Answe
 
 def said(model: Any, found: Answer) -> str:
     return found.text if model.threshold is None or found.margin > model.threshold else ""
-
-
-def _splits(request: Request) -> Splits[Question]:
-    if request.data in (None, "xquad"):
-        return labelled.xquad()
-    return labelled.split_by_article(read_squad(Path(str(request.data)), request.encoding))

@@ -2,44 +2,44 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from tutorial_lib.data import labelled
-from tutorial_lib.data.formats import TaggedSentence, read_conll
-from tutorial_lib.data.splits import Splits, split
+from tutorial_lib.data import labelled, own
+from tutorial_lib.data.formats import TaggedSentence
+from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models import tagging
+from tutorial_lib.progress import notice
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.training.baselines import look_up_tags
 from tutorial_lib.training.scores import accuracy, entities, entity_f1
-from tutorial_lib.training.tasks.finetune import fit, label_set, starting_point
+from tutorial_lib.training.tasks.finetune import fit, starting_point
 from tutorial_lib.training.tasks.request import Report, Request, open_run
 
 
 def train(request: Request) -> Report:
     size, whole = request.size("tag"), _splits(request)
-    labels = label_set([tag for sentence in whole.train for tag in sentence.tags], request.data)
+    labels = own.label_set([tag for sentence in whole.train for tag in sentence.tags], request.data)
     splits = whole.first(None, size.held_out)
-    if request.data in (None, "conll2002"):  # as in the lesson: only the sentences with a name
+    if not request.own:  # as in the lesson: only the sentences with a name
         splits = replace(
             splits, train=[s for s in whole.train if entities(s.tags)][: size.examples]
         )
     model, tokenizer = starting_point(request, size, "token", labels)
     room = model.encoder.config.max_length - 2
-    training, test = (list(_fitting(part, tokenizer, room)) for part in (splits.train, splits.test))
+    fitted = fitting_sentences(splits, tokenizer, room)
     run = open_run("tag", request, size, splits)
     if report := run.earlier_report():
         return report
 
     examples = []
-    for words, tags in training:
+    for words, tags in fitted.train:
         pieces, numbers = tagging.word_pieces(tokenizer, words), list(map(model.labels.index, tags))
         examples.append(
             (tagging.frame_words(tokenizer, pieces), tagging.align_labels(pieces, numbers))
         )
     fit(model, examples, request, size, run)
 
-    texts, wanted = [s.words for s in test], [s.tags for s in test]
+    texts, wanted = [s.words for s in fitted.test], [s.tags for s in fitted.test]
     marks_entities = all(label == "O" or label.startswith(("B-", "I-")) for label in labels)
 
     def scores(predicted: list[list[str]]) -> dict[str, float]:
@@ -52,10 +52,19 @@ def train(request: Request) -> Report:
 
 
 def _splits(request: Request) -> Splits[TaggedSentence]:
-    if request.data in (None, "conll2002"):
+    if not request.own:
         return labelled.dutch_tags("entities")
-    sentences = read_conll(Path(str(request.data)), request.encoding)
-    return split(sentences, lambda s: " ".join(s.words), 1000, f"sentences in {request.data}")
+    return own.tagged(request.own, request.text_column, request.label_column, request.encoding)
+
+
+def fitting_sentences(
+    splits: Splits[TaggedSentence], tokenizer: Tokenizer, room: int
+) -> Splits[TaggedSentence]:
+    """Training and test sentences of at most `room` pieces."""
+    train, test = (list(_fitting(part, tokenizer, room)) for part in (splits.train, splits.test))
+    if more := len(train) + len(test) - len(splits.train) - len(splits.test):
+        notice(f"Sentences of over {room} pieces are cut in parts, which makes {more:,} more.")
+    return Splits(train, splits.dev, test)
 
 
 def _fitting(

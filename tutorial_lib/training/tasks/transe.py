@@ -50,8 +50,15 @@ def load_transe(folder: str) -> tuple[TransE, Names]:
     return model, names
 
 
+def fact_columns(request: Request) -> tuple[str, str, str]:
+    return request.source_column, request.label_column, request.target_column
+
+
 def train(request: Request) -> Report:
-    size, splits = request.size("transe"), graph(request.data, request.encoding)
+    size, splits = (
+        request.size("transe"),
+        graph(request.data, request.encoding, fact_columns(request)),
+    )
     everything = [*splits.train, *splits.dev, *splits.test]
     torch.manual_seed(request.seed)
     if request.init:

@@ -1,26 +1,25 @@
 """Lesson 04's training, on French and English or on a user's own pairs."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from dataclasses import replace
 
 import torch
 
-from tutorial_lib.core.tokens import END
-from tutorial_lib.data import corpora
-from tutorial_lib.data.parallel import SentencePair, split_pairs, words_in
-from tutorial_lib.data.readers import read_table
+from tutorial_lib.data import corpora, own
+from tutorial_lib.data.parallel import SentencePair, words_in
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
 from tutorial_lib.models.transformer.model import Transformer, TransformerConfig
 from tutorial_lib.models.transformer.objective import (
     IdPair,
     Translation,
+    labels_of,
     teacher_forcing,
     token_batches,
 )
 from tutorial_lib.models.transformer.translate import beam_translate
 from tutorial_lib.pretrained.folders import load
-from tutorial_lib.progress import notice, progress
+from tutorial_lib.progress import progress
 from tutorial_lib.text.bpe import BPE
 from tutorial_lib.training.averaging import Snapshots, average_weights
 from tutorial_lib.training.loop import Plan
@@ -45,7 +44,7 @@ def train(request: Request) -> Report:
 
     train_ids, test_ids = _encoded(splits.train, tokenizer), _encoded(splits.test, tokenizer)
     objective = Translation(train_ids, size.batch, SMOOTHING, request.seed)
-    steps = request.steps_for(size, MAX_EPOCHS * len(objective.batches), 3 * MAX_EPOCHS)
+    steps = request.steps_for(size, len(objective.batches), MAX_EPOCHS, 3 * MAX_EPOCHS)
     rate = warm_up_and_decay(request.rate or size.rate, min(size.warmup, max(1, steps // 4)))
     plan = Plan(steps, rate, weight_decay=size.weight_decay, seed=request.seed)
     snapshots = Snapshots()
@@ -57,7 +56,7 @@ def train(request: Request) -> Report:
     metrics = evaluate(model, Translation(test_ids, size.batch, smoothing=0.0), batches)
     outputs = [translate(model, tokenizer, text) for text in progress(sources, "translating")]
     metrics["bleu"] = bleu(outputs, references)
-    by_frequency = frequency_loss(_labels(train_ids), _labels(test_ids), len(tokenizer))
+    by_frequency = frequency_loss(labels_of(train_ids), labels_of(test_ids), len(tokenizer))
     baselines = {"loss": by_frequency, "bleu": bleu(sources, references)}
     return run.finish(model, tokenizer, metrics, baselines)
 
@@ -66,23 +65,14 @@ def translate(model: Transformer, tokenizer: BPE, text: str) -> str:
     return tokenizer.decode(beam_translate(model, tokenizer.encode(text), alpha=ALPHA))
 
 
-def _splits(request: Request, size: Size) -> Splits:
-    if request.data in (None, "comtrans"):
-        splits = corpora.french_english()
-        short = [pair for pair in splits.train if words_in(pair) <= size.length]
-        train = short[: size.examples]
+def _splits(request: Request, size: Size) -> Splits[SentencePair]:
+    if request.own:
+        columns = request.source_column, request.target_column
+        splits = own.pairs(request.own, *columns, request.encoding, MAX_BYTES)
     else:
-        splits = split_pairs(_own_pairs(Path(str(request.data)), request))
-        train = splits.train
-    return Splits(train, splits.dev, splits.test[: size.held_out])
-
-
-def _own_pairs(file: Path, request: Request) -> list[SentencePair]:
-    rows = read_table(file, [request.source_column, request.target_column], request.encoding)
-    pairs = [SentencePair(*row) for row in rows if max(len(t.encode()) for t in row) <= MAX_BYTES]
-    if too_long := len(rows) - len(pairs):
-        notice(f"Skipped {too_long:,} rows with a side of more than {MAX_BYTES:,} bytes.")
-    return pairs
+        splits = corpora.french_english()
+        splits = replace(splits, train=[p for p in splits.train if words_in(p) <= size.length])
+    return splits.first(size.examples, size.held_out)
 
 
 def _starting_point(
@@ -97,15 +87,8 @@ def _starting_point(
         return model, tokenizer
     tokenizer = BPE.train((text for pair in pairs for text in pair), size.vocab_size)
     torch.manual_seed(request.seed)
-    config = TransformerConfig(
-        len(tokenizer), size.d_model, size.heads, size.d_ff, size.layers, size.dropout
-    )
-    return Transformer(config), tokenizer
+    return Transformer(size.config(TransformerConfig, len(tokenizer))), tokenizer
 
 
 def _encoded(pairs: Sequence[SentencePair], tokenizer: BPE) -> list[IdPair]:
     return [(tokenizer.encode(source), tokenizer.encode(target)) for source, target in pairs]
-
-
-def _labels(pairs: Sequence[IdPair]) -> torch.Tensor:
-    return torch.tensor([token for _, target in pairs for token in [*target, END]])

@@ -70,7 +70,4 @@ def _starting_point(
     if request.init:
         return load(request.init, head="permutation")
     tokenizer = train_wordpiece(texts, size.vocab_size)
-    shape = size.d_model, size.heads, size.d_ff, size.layers
-    return PermutationLM(
-        XLNet(XLNetConfig(len(tokenizer), *shape, dropout=size.dropout))
-    ), tokenizer
+    return PermutationLM(XLNet(size.config(XLNetConfig, len(tokenizer)))), tokenizer

@@ -20,7 +20,8 @@ def search_tree(first: Mapping[str, float], second: Mapping[str, Mapping[str, fl
     def branch(parent: Box, x: float, y: float, word: str, p: float, colour: str) -> Box:
         child = canvas.box(x, y, word, colour, 0.85, 0.28)
         canvas.arrow(parent.right, child.left, colour=colour, width=1 if colour == GREY else 2)
-        canvas.text(x - 0.72, y + 0.22 * (parent.right[1] - y) + 0.11, f"{p:g}")
+        side = -1 if y < parent.right[1] - 0.01 else 1  # below a branch that goes down
+        canvas.text(x - 0.72, y + 0.27 * (parent.right[1] - y) + 0.12 * side, f"{p:g}")
         return child
 
     root = canvas.box(0, sum(heights.values()) / len(heights), "start", GREY, 0.7, 0.28)
@@ -31,7 +32,7 @@ def search_tree(first: Mapping[str, float], second: Mapping[str, Mapping[str, fl
         for b, q in second[a].items():
             colour, note = marks.get((a, b), (GREY, ""))
             branch(middle, 4.0, heights[a, b], b, q, colour)
-            canvas.text(4.55, heights[a, b], f"{totals[a, b]:.2f}  {note}", ha="left")
+            canvas.text(4.55, heights[a, b], f"{totals[a, b]:.3g}  {note}", ha="left")
     return canvas.finish(
         f"A tree of two-word outputs. Greedy search takes '{' '.join(greedy)}' with probability "
         f"{totals[greedy]:.2f}. The most probable is '{' '.join(best)}' with {totals[best]:.2f}."

@@ -22,7 +22,7 @@ def two_streams(tokens: Sequence[str], target: int, sees: Sequence[int]) -> Pict
     levels = [row(0, [token_label(token) for token in tokens], PURPLE, "w")]
     levels += [row(level, states, BLUE, f"g{target}") for level in (1, 2)]
     for level, (below, above) in enumerate(zip(levels, levels[1:], strict=False), start=1):
-        canvas.text(-0.5, level * rise, f"layer {level}", ha="right", color=GREY)
+        canvas.text(-0.5, level * rise, f"layer {level - 1}", ha="right", color=GREY)
         for key in [*sees, target]:
             canvas.arrow(below[key].top, above[target].bottom, colour=BLUE)
         for key in sees:
@@ -40,8 +40,9 @@ def two_streams(tokens: Sequence[str], target: int, sees: Sequence[int]) -> Pict
 
 
 @styled
-def recurrence(windows: int = 3, layers: int = 2, length: int = 4) -> Picture:
+def recurrence() -> Picture:
     """What the last window's top layer depends on, if the memory holds one window."""
+    windows, layers, length = 3, 2, 4
     canvas, pitch, rise = Canvas(), 0.42, 0.7
 
     def x_of(window: int, position: float) -> float:
@@ -60,7 +61,7 @@ def recurrence(windows: int = 3, layers: int = 2, length: int = 4) -> Picture:
                 start = x_of(window - 1, (length - 1) / 2), (level - 1) * rise + 0.12
                 canvas.arrow(start, (middle - 0.3, box.bottom[1]), colour=ORANGE)
     for level in range(layers + 1):
-        name = f"layer {level}" if level else "embedding"
+        name = f"layer {level - 1}" if level else "embedding"
         canvas.text(-0.35, level * rise, name, ha="right", color=GREY)
     canvas.text(x_of(0, 1.5), layers * rise + 0.35, "memory: read, not trained", color=ORANGE)
     return canvas.finish(

@@ -26,7 +26,7 @@ function steps(parent, labels, shown, onPoint) {
   const products = k.map((value, index) => value * q[index % q.length]);
   const [scale, productScale] = [Math.max(largest(q), largest(k)) || 1, largest(products) || 1];
   const table = element("div", "wsw-steps", parent);
-  const numbers = ["dot", "scaled", ...(shown.bias ? ["bias"] : [])];
+  const numbers = ["dot", "scaled", ...(shown.bias ? ["bias", "score"] : [])];
   table.style.setProperty("--numbers", numbers.length);
   const row = (className) => element("div", `wsw-step ${className}`, table);
   const cell = (line, className, text) => element("span", className, line, text);
@@ -35,7 +35,7 @@ function steps(parent, labels, shown, onPoint) {
   vector(cell(first), q, scale);
   const titles = ["key", "k", "q × k, entry by entry", "sum: q·k", `÷ √${q.length}`];
   const header = row("wsw-title");
-  [...titles, ...(shown.bias ? ["+ bias"] : []), "softmax"].forEach((title) => cell(header, "", title));
+  [...titles, ...(shown.bias ? ["bias", "score"] : []), "softmax"].forEach((title) => cell(header, "", title));
   return labels.map((label, key) => {
     const line = row(shown.visible[key] ? "wsw-key-row" : "wsw-key-row wsw-hatched");
     const of = (values) => values.subarray(key * q.length, (key + 1) * q.length);
@@ -54,7 +54,7 @@ function steps(parent, labels, shown, onPoint) {
 function workedOut(shown, key, width) {
   if (!shown.visible[key]) return ": the mask hides this key, so its weight is 0 whatever its score";
   const bias = shown.bias ? ` ${shown.bias[key] < 0 ? "−" : "+"} ${Math.abs(shown.bias[key]).toFixed(2)}` : "";
-  const score = shown.scaled[key] + (shown.bias?.[key] ?? 0);
+  const score = shown.score[key];
   const power = (exponent) =>
     Math.abs(exponent) > 12
       ? `exp(${signed(exponent, 2)})`

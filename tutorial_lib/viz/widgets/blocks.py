@@ -83,4 +83,11 @@ class BlockPicker(HeadView):
         }
 
     def picture(self) -> Picture:
-        return head_picture(self.maps.slice(*self._place()))
+        """The head on show, with each true token's two probabilities under it."""
+        said = [
+            f"{self.labels[at]}: {self._guess('M', at)[0]:.3f} at [M], "
+            f"{self._guess('P', at)[0]:.3f} at [P]"
+            for block in self.blocks
+            for at in block
+        ]
+        return head_picture(self.maps.slice(*self._place())._replace(note="; ".join(said[:3])))

@@ -16,11 +16,12 @@ from tutorial_lib.pretrained.architectures import architecture_of
 from tutorial_lib.text.linking import NO_ENTITY
 from tutorial_lib.text.markers import Tokenizer
 from tutorial_lib.viz.assets import static
+from tutorial_lib.viz.blanks import best_of_either
 from tutorial_lib.viz.charts import bars
 from tutorial_lib.viz.labels import readable
 from tutorial_lib.viz.maps import require_length
 from tutorial_lib.viz.reading import marked_labels, piece_labels
-from tutorial_lib.viz.style import Picture, token_label
+from tutorial_lib.viz.style import Picture, phrase_label
 from tutorial_lib.viz.widgets.base import Live, TypedView
 
 MOST_TOKENS, GUESSES = 46, 4
@@ -93,10 +94,9 @@ class EntitySwap(TypedView):
         (tokens, among), (tokens_before, _) = self._attention(row), self._attention(self.row)
         among[torch.tensor(entities) == NO_ENTITY] = -1  # what an empty slot reads is thrown away
         self.now = self._answer(row)
-        tops = (p.topk(min(GUESSES, len(p))).indices.tolist() for p in (self.before, self.now))
         self.shown = {
             "mentions": [self._menu(i, words) for i, words in enumerate(self.mentions.values())],
-            "guesses": [self._guess(i) for i in dict.fromkeys(i for top in tops for i in top)],
+            "guesses": [self._guess(i) for i in best_of_either(self.before, self.now, GUESSES)],
             "layers": self.layers,
             "labels": list(map(readable, marked_labels(self.tokenizer, row.tokens))),
             "tokens": tokens.tolist(),
@@ -121,9 +121,9 @@ class EntitySwap(TypedView):
     def picture(self) -> Picture:
         changes = zip(self.mentions.values(), self.linked, self.chosen, strict=True)
         made = [f"{words} → {new or 'no entity'}" for words, old, new in changes if old != new]
-        swapped = "\n".join(" ".join(map(token_label, c.split())) for c in made) or "no change"
+        swapped = "\n".join(map(phrase_label, made)) or "no change"
         values = {
-            f"{rank}. {' '.join(map(token_label, label.split()))}": {"as linked": a, swapped: b}
+            f"{rank}. {phrase_label(label)}": {"as linked": a, swapped: b}
             for rank, (label, a, b) in enumerate(self.shown["guesses"], start=1)
         }
         listed = ", ".join(f"{label} {a:.2f} and {b:.2f}" for label, a, b in self.shown["guesses"])

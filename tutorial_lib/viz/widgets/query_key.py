@@ -101,6 +101,7 @@ class QueryKeyView(HeadView):
         columns = {n: t if t is None else t.tolist() for n, t in list(steps._asdict().items())[2:]}
         return columns | {
             "query": self._query(),
+            "score": steps.score.tolist(),
             "label": readable(self.maps.queries.labels[self._query()]),
             "q": steps.q.numpy().astype("<f4").tobytes(),
             "k": steps.k.numpy().astype("<f4").tobytes(),
@@ -118,7 +119,9 @@ class QueryKeyView(HeadView):
 def _picture(steps: Steps, query: str, keys: list[str], title: str) -> Picture:
     kept = steps.weight.topk(min(PICTURED_KEYS, len(keys))).indices.sort().values.tolist()
     figure = Figure(figsize=(7.4, 0.26 * (len(kept) + 2)))
-    vectors, products, numbers, bars = figure.subplots(1, 4, width_ratios=[3, 3, 3, 2])
+    vectors, products, numbers, bars = figure.subplots(
+        1, 4, width_ratios=[3, 3, 3 if steps.bias is None else 4, 2]
+    )
     figure.subplots_adjust(0, 0, 1, 1, wspace=0.08)
     nothing = torch.full_like(steps.q, math.nan)
     _strips(vectors, torch.stack([steps.q, nothing, *steps.k[kept]]))
@@ -127,7 +130,7 @@ def _picture(steps: Steps, query: str, keys: list[str], title: str) -> Picture:
         axes.text(0, 1, heading, va="center", color=GREY, transform=axes.get_yaxis_transform())
     columns = {"sum: q·k": steps.dot, f"÷ √{len(steps.q)}": steps.scaled}
     if steps.bias is not None:
-        columns["+ bias"] = steps.bias
+        columns |= {"bias": steps.bias, "score": steps.score}
     for index, (heading, values) in enumerate(columns.items(), start=1):
         x = index / (len(columns) + 0.2)
         numbers.text(x, 1, heading, ha="right", va="center", color=GREY)

@@ -10,6 +10,7 @@ from tutorial_lib.core.hooks import attention_layers, evaluating, wrapped_attent
 from tutorial_lib.core.inspection import without_heads
 from tutorial_lib.errors import ViewError
 from tutorial_lib.viz.assets import static
+from tutorial_lib.viz.blanks import best_of_either
 from tutorial_lib.viz.charts import bars
 from tutorial_lib.viz.labels import readable
 from tutorial_lib.viz.maps import short_names
@@ -72,10 +73,9 @@ class HeadSwitchboard(TypedView):
         off = {(layer, head) for layer, head in self.off}
         with without_heads(self.network, off):
             self.now = self._answer(self.question)
-        tops = (p.topk(min(GUESSES, len(p))).indices.tolist() for p in (self.before, self.now))
         self._guesses = [
             (self.question.label(answer), float(self.before[answer]), float(self.now[answer]))
-            for answer in dict.fromkeys(answer for top in tops for answer in top)
+            for answer in best_of_either(self.before, self.now, GUESSES)
         ]
         self.shown = {
             "layers": short_names(list(attention_layers(self.network))),

@@ -1,5 +1,6 @@
 """The attention explorer."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from tutorial_lib.files import atomic_file, write_text
 from tutorial_lib.viz.assets import VIEWER_SCRIPT
 from tutorial_lib.viz.heads import VIEWS, head_picture, head_svg
 from tutorial_lib.viz.maps import Slice
-from tutorial_lib.viz.page import explorer_page
+from tutorial_lib.viz.page import KEEP_SETTING, KEPT_KEY, explorer_data, explorer_page
 from tutorial_lib.viz.style import Picture
 from tutorial_lib.viz.widgets.base import HeadView
 
@@ -61,14 +62,23 @@ class AttentionViewer(HeadView):
     def picture(self) -> Picture:
         return head_picture(self.slice(), self.view)
 
+    def _without_python(self) -> dict[str, str]:
+        state = {name: getattr(self, name) for name in STATE}
+        title = " | ".join(filter(None, self.shown_texts)) or "Attention"
+        return {"data": explorer_data(self.parts, state), "title": title}
+
+    def _repr_mimebundle_(self, **options: Any) -> tuple[dict, dict]:
+        data, metadata = super()._repr_mimebundle_(**options)
+        if os.environ.get(KEEP_SETTING):
+            metadata[KEPT_KEY] = self._without_python()
+        return data, metadata
+
     def save(self, path: str | Path) -> Path:
         """Write the head on show as a .png or an .svg, or the whole explorer as an .html page."""
         path = Path(path)
         kind = require_format(path)
         if kind == ".html":
-            state = {name: getattr(self, name) for name in STATE}
-            title = " | ".join(filter(None, self.shown_texts)) or "Attention"
-            write_text(path, explorer_page(self.parts, state, title))
+            write_text(path, explorer_page(**self._without_python()))
         elif kind == ".svg":
             write_text(path, head_svg(self.slice(), self.view, SAVED_LABELS))
         else:

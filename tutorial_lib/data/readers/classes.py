@@ -1,0 +1,80 @@
+"""Texts with a label each: a table, or a folder for each label."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from tutorial_lib.data.formats import LabelledText
+from tutorial_lib.data.readers.folders import text_files
+from tutorial_lib.data.readers.messages import some_of, tell_of_labels
+from tutorial_lib.data.readers.prose import encodings_of
+from tutorial_lib.data.readers.tables import numbered_rows, read_table
+from tutorial_lib.data.readers.text import read_text, require_room
+from tutorial_lib.errors import CourseError
+from tutorial_lib.models.ernie.typed import parse_marks
+from tutorial_lib.progress import notice
+from tutorial_lib.text.linking import Marked
+from tutorial_lib.text.names import tidied
+
+OPTIONS = ("text_column", "label_column", "pair_column")
+AROUND = 30  # words that are kept on each side of the marked mentions
+
+
+def read_labelled(path: Path, columns: Sequence[str], encoding: str | None) -> list[LabelledText]:
+    """`columns` are a table's text, its label and perhaps a second text."""
+    if path.is_dir():
+        return _one_folder_each(path, encoding)
+    rows = read_table(path, columns, encoding, OPTIONS[: len(columns)])
+    return [LabelledText(*row) for row in rows]
+
+
+def _one_folder_each(folder: Path, encoding: str | None) -> list[LabelledText]:
+    found = text_files(folder)
+    files = [file for file in found if file.parent != folder]
+    if not files:
+        raise CourseError(f"{folder}: expected one folder for each label, with .txt files in it.")
+    if loose := [file.name for file in found if file.parent == folder]:
+        notice(f"Skipped {len(loose):,} files that are in no label's folder: {some_of(loose)}.")
+    require_room(folder, files)
+    texts = map(read_text, files, encodings_of(files, encoding))
+    rows = {
+        file: LabelledText(text.strip(), file.relative_to(folder).parts[0])
+        for file, text in zip(files, texts, strict=True)
+    }
+    empty = [file.relative_to(folder) for file, row in rows.items() if not row.text]
+    skipped = f" Skipped {len(empty):,} empty ones: {some_of(empty)}." if empty else ""
+    notice(f"Read {len(rows) - len(empty):,} texts from {folder}.{skipped}")
+    return [row for row in rows.values() if row.text]
+
+
+def read_mentions(path: Path, columns: Sequence[str], encoding: str | None) -> list[Marked]:
+    """A table whose texts all have one mention marked, or all have two."""
+    numbered = numbered_rows(path, columns, encoding, OPTIONS[:2])
+    rows = with_one_spelling([LabelledText(*cells) for _, cells in numbered])
+    count, texts = 2 if any("[HD]" in row.text for row in rows) else 1, []
+    for (number, _), row in zip(numbered, rows, strict=True):
+        try:
+            texts.append(parse_marks(row.text, count, row.label))
+        except CourseError as error:
+            raise CourseError(f"{path}, line {number}: {error}") from None
+    cropped = [text.cropped(AROUND) for text in texts]
+    if cut := sum(len(a.words) < len(b.words) for a, b in zip(cropped, texts, strict=True)):
+        notice(f"{cut:,} texts are cut to {AROUND} words on each side of their marks.")
+    return cropped
+
+
+def _loosely(label: str) -> str:
+    return tidied(unicodedata.normalize("NFKC", label)).casefold().removesuffix(".")
+
+
+def with_one_spelling(rows: Sequence[LabelledText]) -> list[LabelledText]:
+    """Labels that differ only in case, spacing or a full stop become the commonest of them."""
+    usual: dict[str, str] = {}
+    for label, _ in Counter(tidied(row.label) for row in rows).most_common():
+        if usual.setdefault(_loosely(label), label) != label:
+            notice(f"The label {label!r} counts as {usual[_loosely(label)]!r}.")
+    rows = [row._replace(label=usual[_loosely(row.label)]) for row in rows]
+    if rows:
+        tell_of_labels((row.label for row in rows), "labels")
+    return rows
