@@ -1,0 +1,1 @@
+"""The lessons and the manual as a static website, built with Sphinx."""
