@@ -44,6 +44,7 @@ def test_facts_are_read_as_people_save_them(text, encoding, tmp_path):
         ('<a> <r> "b, c"@en .\n', [("<a>", "<r>", '"b, c"@en')]),
         ('12" disc\tr\tb, c\n', [('12" disc', "r", "b, c")]),
         ("head\tpart of\tbody\n", [("head", "part of", "body")]),
+        ("a,IS,b\nA,is,b\nc,is.,b\nd,is,b", [(head, "is", "b") for head in "aAcd"]),
     ],
 )
 def test_other_layouts(text, wanted, tmp_path):

@@ -1,12 +1,11 @@
 """Texts with a label each: a table, or a folder for each label."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from tutorial_lib.data.formats import LabelledText
 from tutorial_lib.data.readers.folders import text_files
+from tutorial_lib.data.readers.labels import one_spelling
 from tutorial_lib.data.readers.messages import some_of, tell_of_labels
 from tutorial_lib.data.readers.prose import encodings_of
 from tutorial_lib.data.readers.tables import numbered_rows, read_table
@@ -15,7 +14,6 @@ from tutorial_lib.errors import CourseError
 from tutorial_lib.models.ernie.typed import parse_marks
 from tutorial_lib.progress import notice
 from tutorial_lib.text.linking import Marked
-from tutorial_lib.text.names import tidied
 
 OPTIONS = ("text_column", "label_column", "pair_column")
 AROUND = 30  # words that are kept on each side of the marked mentions
@@ -64,17 +62,9 @@ def read_mentions(path: Path, columns: Sequence[str], encoding: str | None) -> l
     return cropped
 
 
-def _loosely(label: str) -> str:
-    return tidied(unicodedata.normalize("NFKC", label)).casefold().removesuffix(".")
-
-
 def with_one_spelling(rows: Sequence[LabelledText]) -> list[LabelledText]:
-    """Labels that differ only in case, spacing or a full stop become the commonest of them."""
-    usual: dict[str, str] = {}
-    for label, _ in Counter(tidied(row.label) for row in rows).most_common():
-        if usual.setdefault(_loosely(label), label) != label:
-            notice(f"The label {label!r} counts as {usual[_loosely(label)]!r}.")
-    rows = [row._replace(label=usual[_loosely(row.label)]) for row in rows]
+    labels = one_spelling((row.label for row in rows), "label")
+    rows = [row._replace(label=label) for row, label in zip(rows, labels, strict=True)]
     if rows:
         tell_of_labels((row.label for row in rows), "labels")
     return rows

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from tutorial_lib.data.readers.labels import one_spelling
 from tutorial_lib.data.readers.messages import option
 from tutorial_lib.data.readers.records import each_record, is_json, plain
 from tutorial_lib.data.readers.tables import TITLE_LINES, find_header, read_table
@@ -36,7 +37,9 @@ def read_facts(
         notice(f"Read {len(facts):,} facts from {path}, as head, relation and tail.{first}")
     if not facts:
         raise CourseError(f"{path} has no facts.")
-    different = list(dict.fromkeys(Fact(*map(tidied, fact)) for fact in facts))
+    heads, relations, tails = zip(*facts, strict=True)
+    tidy = map(Fact, map(tidied, heads), one_spelling(relations, "relation"), map(tidied, tails))
+    different = list(dict.fromkeys(tidy))
     if len(different) < len(facts):
         notice(f"{len(facts) - len(different):,} of them are repeats, and count once.")
     return different
