@@ -2,6 +2,7 @@
 
 import torch
 
+from tutorial_lib.lessons.allocator import keep_freed_memory
 from tutorial_lib.progress import in_notebook
 from tutorial_lib.training.devices import pick_device
 from tutorial_lib.training.scales import current_scale
@@ -11,6 +12,7 @@ RECORD_KEY = "course_metrics"
 
 def begin(seed: int = 0) -> None:
     """Seed torch, make tensors print briefly, and say where and at what scale the lesson runs."""
+    keep_freed_memory()
     torch.manual_seed(seed)
     torch.set_printoptions(precision=2, sci_mode=False, linewidth=100)
     print(f"Running at {current_scale()} scale on {pick_device()}.")
