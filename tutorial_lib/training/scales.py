@@ -112,13 +112,13 @@ SIZES: dict[str, dict[str, Size]] = {
     },
     "tag": {
         "quick":  Size(10,   8,  1e-4, 2,   model=MBERT, layers=1, examples=200, held_out=40),
-        "laptop": Size(170,  16, 3e-4, 17,  model=MBERT, layers=6, frozen=3, held_out=1500),
+        "laptop": Size(130,  16, 3e-4, 13,  model=MBERT, layers=6, frozen=3, held_out=1500),
         "gpu":    Size(1500, 32, 5e-5, 150, model=MBERT, layers=12, dropout=0.1),
     },
     "span": {
         "quick":  Size(4,   4,  1e-4, 1,  model=MINILM, layers=2, length=96, examples=40,
                        held_out=4),
-        "laptop": Size(120, 8,  2e-4, 12, model=MINILM, layers=6, length=96, held_out=500),
+        "laptop": Size(100, 8,  2e-4, 10, model=MINILM, layers=6, length=96, held_out=500),
         "gpu":    Size(300, 16, 1e-4, 30, model=MINILM, layers=6, dropout=0.1, length=256,
                        held_out=2000),
     },
