@@ -46,6 +46,7 @@ def test_the_menu_leads_to_every_lesson_and_its_figures_and_mathematics_are_draw
         expect(page.locator("mjx-merror")).to_have_count(0)
         drawn = page.locator("article img").evaluate_all("l => l.map(i => i.naturalWidth && i.alt)")
         assert len(drawn) >= 5 and all(drawn), lesson.stem
+        page.locator("article p code").evaluate_all("all => all.forEach(code => code.remove())")
         prose = " ".join(page.locator("article p").all_inner_texts())
         assert not re.search(r"\$\S*[\\_^]|\*\*\w", prose), lesson.stem
         assert page.request.get(f"/notebooks/{lesson.name}").body() == lesson.read_bytes()
@@ -84,7 +85,7 @@ def test_nothing_is_replaced_unasked_and_no_solution_is_published(site, tmp_path
 
 def test_a_dead_link_stops_the_build(tmp_path, monkeypatch):
     def one_page(_, source):
-        source.mkdir()
+        source.mkdir(parents=True)
         (source / "conf.py").write_text("extensions = ['myst_nb']", encoding="utf-8")
         (source / "index.md").write_text("# A\n\n[gone](docs/gone.md)", encoding="utf-8")
 

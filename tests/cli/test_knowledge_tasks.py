@@ -69,7 +69,7 @@ def test_from_a_users_graph_to_a_classifier_that_needs_it(course, files):
     assert report["metrics"]["accuracy"] > 90 > 50 > report["baselines"]["accuracy"]
     assert course("predict", "typer", "the [ENT]ding3[ENT]\nthe [ENT]ding5[ENT]") == "bird\ntool\n"
     assert "line 1: Put [ENT]" in course("predict", "typer", "the ding3", status=2)
-    view = "view", "typer", "the [ENT] ding3 [ENT]", "--out", "a.svg", "--json"
+    view = "view", "typer", "the [ENT] ding3 [ENT]", "--out", "a.svg", "--force", "--json"
     assert course(*view)["keys"] == ["[CLS]", "the", "[ENT]", "[UNK]", "[ENT]", "[SEP]"]
     assert course(*view, "--part", "entities")["keys"][2:5] == ["·", "Ding3", "·"]
 
@@ -110,7 +110,7 @@ def test_entities_that_are_codes_need_names(course, files):
         ("train transe --init bert --data graph.tsv --out other", "not a TransE"),
         ("train ernie --init kg --data text.txt --out other", "starts from a BERT"),
         ("train ernie --init ernie --graph kg --data text.txt --out other", "its own graph"),
-        ("train classify --init ernie --data a.csv --out other", "a.csv, the text 'we': Put"),
+        ("train classify --init ernie --data a.csv --out other", "a.csv, line 2: Put"),
         ("study ernie --out bert/config.json", "holds something else"),
         ("study bert --out other", "no study 'bert'"),
     ],

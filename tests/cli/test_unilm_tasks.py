@@ -10,7 +10,7 @@ import tutorial_lib
 from tutorial_lib.lessons import handover
 from tutorial_lib.models.bert.model import MaskedLM
 from tutorial_lib.training.predict import predict
-from tutorial_lib.training.tasks import pmlm, seq2seq, spelling
+from tutorial_lib.training.tasks import seq2seq, spelling
 
 LOSSES = {"loss", "pseudo_loss", "span_loss", "span_pseudo_loss"}
 
@@ -76,7 +76,7 @@ def test_a_long_source_is_cut_and_the_user_is_told(course, capsys, bert, wordpie
     request = seq2seq.Request(Path("writer"), data, "bert", steps=2, keep="last")
     seq2seq.train(request)
     told = capsys.readouterr().err
-    assert "sources fill all 30 tokens" in told and "targets fill all 30 tokens" in told
+    assert "sources are cut to 30 tokens" in told and "targets are cut to 30 tokens" in told
     model, tokenizer = tutorial_lib.load("writer")
     long, end = "the " * 500 + "rain " * 30, "rain " * 30
     assert predict(model, tokenizer, {"a": long}) == predict(model, tokenizer, {"a": end})
@@ -117,7 +117,7 @@ def test_the_smallest_file_trains(course):
 
 
 def test_lesson_16_gets_the_latest_model_of_lesson_15_or_makes_one(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(pmlm, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(handover, "cache_folder", lambda: tmp_path)
     model, tokenizer = handover.model_of_lesson_15()
     assert "Pretraining" in capsys.readouterr().err
     torch.nn.init.ones_(model.bias)

@@ -136,7 +136,7 @@ def test_the_folded_solutions_pass_their_checks(name):
 
 @pytest.mark.parametrize("name", [name for name in LESSONS if name[:2] in FILES])
 def test_a_lesson_that_trains_ends_with_a_cell_for_own_data(name):
-    assert code_of(name)[-1].startswith("my_file") and " own." in code_of(name)[-1]
+    assert code_of(name)[-1].startswith("my_file") and re.search(r"\bown\.", code_of(name)[-1])
 
 
 def test_every_exercise_is_set_in_a_lesson():
