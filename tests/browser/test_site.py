@@ -53,6 +53,13 @@ def test_the_menu_leads_to_every_lesson_and_its_figures_and_mathematics_are_draw
     assert formulas > 100
 
 
+@pytest.mark.parametrize("width", [400, 1100, 1400, 1920])
+def test_a_page_fits_the_window(page, width):
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto("/notebooks/01_tokenizers.html")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
 def test_search_finds_a_lesson(page):
     page.goto("/index.html")
     page.locator("input.sidebar-search").fill("sackbut")
