@@ -2,13 +2,23 @@
 
 import ctypes
 import platform
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 
 import torch
+from torch import Tensor, nn
 
 VECTOR_FUNCTIONS = ("cos", "erf", "exp", "log", "log2", "sin", "sqrt", "tan", "tanh")
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 MB = 2**20
+# PyTorch holds two libraries for matrix products. With AVX-512, the one it leaves idle is quicker.
+ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
+LARGE = 2**24  # multiplications. In a smaller product, calling oneDNN costs what it saves
 
 
 def choose_kernels() -> None:
@@ -32,3 +42,59 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * MB)  # larger blocks still go back at once
         libc.mallopt(M_TRIM_THRESHOLD, 512 * MB)  # and so does more spare memory than this
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+
+
+def prepared_linear(weight: Tensor, bias: Tensor | None, rows: int, gelu: bool = False) -> Callable:
+    """A linear layer, and perhaps GPT's GELU, for many calls on about that many rows.
+
+    For few rows, oneDNN is far quicker once the weights lie in the order in which it reads them.
+    """
+    if ONEDNN and weight.is_cpu and weight.dtype == torch.float32:
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), rows)
+        then = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        return lambda x: torch.ops.mkldnn._linear_pointwise.default(x, packed, bias, *then)
+    linear = partial(nn.functional.linear, weight=weight, bias=bias)
+    return (lambda x: nn.functional.gelu(linear(x), approximate="tanh")) if gelu else linear
+
+
+def _suit_onednn(a: Tensor, b: Tensor) -> bool:
+    """Whether both are plain matrices or their transposes, and their product is large."""
+    plain = all(
+        x.dim() == 2 and x.dtype == torch.float32 and (x.is_contiguous() or x.T.is_contiguous())
+        for x in (a, b)
+    )
+    return plain and a.shape[1] == len(b) and len(a) * b.numel() >= LARGE
+
+
+def _mm(a: Tensor, b: Tensor) -> Tensor:
+    """oneDNN copies a transposed left matrix, as in a weight's gradient. It must be small."""
+    if _suit_onednn(a, b):
+        if a.is_contiguous() or 3 * len(a) <= b.shape[1]:
+            return onednn_linear(a, b.T)
+        if 3 * b.shape[1] <= len(a):
+            return onednn_linear(b.T, a).T.contiguous()
+    return torch.mm(a, b, out=a.new_empty(0))  # with `out` it is another operator, still torch's
+
+
+def _addmm(bias: Tensor, a: Tensor, b: Tensor, **factors: float) -> Tensor:
+    is_linear = not factors and bias.shape == b.shape[1:] and bias.dtype == a.dtype
+    if is_linear and _suit_onednn(a, b):
+        return onednn_linear(a, b.T, bias.contiguous())
+    return torch.addmm(bias, a, b, **factors, out=a.new_empty(0))
+
+
+@contextmanager
+def quick_products() -> Iterator[None]:
+    """Inside the block, oneDNN multiplies large matrices, in any code and in its backward pass."""
+    kernels = torch.library.Library("aten", "IMPL")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that we are replacing torch's own
+            kernels.impl("mm", _mm, "CPU")
+            kernels.impl("addmm", _addmm, "CPU")
+        yield
+    finally:
+        kernels._destroy()

@@ -5,8 +5,8 @@ import pytest
 
 from tutorial_lib import CourseError
 from tutorial_lib.data import corpora
-from tutorial_lib.data.corpora import SentencePair, longer_side
-from tutorial_lib.data.downloads import EXTRAS, NLTK_CORPORA
+from tutorial_lib.data.corpora import longer_side
+from tutorial_lib.data.downloads import EXTRAS, NLTK_CORPORA, available
 from tutorial_lib.text.characters import join_words
 
 
@@ -24,12 +24,12 @@ def test_no_held_out_source_is_trained_on():
     assert max(map(longer_side, splits.dev + splits.test)) == 20
 
 
-def test_alignments_point_from_english_to_french():
-    aligned = corpora.aligned_french_english()
-    first = aligned[SentencePair("Reprise de la session", "Resumption of the session")]
-    assert first.links == [(0, 0), (1, 1), (2, 2), (3, 3)]
-    for source, target, links in aligned.values():
-        assert all(i < len(target) and j < len(source) for i, j in links)
+def test_the_captions_have_their_published_sizes_and_french_is_the_source():
+    if not available("multi30k"):
+        pytest.skip("The optional captions are not here.")
+    splits = corpora.captions()
+    assert [len(part) for part in splits.parts()] == [29_000, 1014, 1000]
+    assert splits.test[0].source.startswith("Un homme") and splits.test[0].target[:5] == "A man"
 
 
 def test_brown_has_its_published_number_of_sentences():

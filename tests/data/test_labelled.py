@@ -9,10 +9,14 @@ from tutorial_lib.data.splits import identity
 
 
 def test_die_and_dat_are_found_only_as_whole_words():
-    cases = labelled.die_dat(["Dat dier, dat die studie-dat nadat"])
+    cases = labelled.blanks(["Dat dier, dat die studie-dat nadat"], ["die", "dat"])
     assert cases == [
         ("Dat dier, [MASK] die studie-dat nadat", "dat"),
         ("Dat dier, dat [MASK] studie-dat nadat", "die"),
+    ]
+    assert [(case.before(2), case.after()) for case in cases] == [
+        ("dat dier,", "die"),
+        ("dier, dat", "studie"),
     ]
 
 

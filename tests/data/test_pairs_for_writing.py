@@ -44,7 +44,6 @@ def test_the_answer_is_marked_where_it_stands_in_its_sentence():
     question = Question("", passage, "What rose?", ["Rome"], passage.rindex("Rome"))
     source, target = labelled.marked_pair(question)
     assert (source, target) == ("Then (old) { Rome } rose again.", "What rose?")
-    assert labelled.unmarked(source) == "Then (old) Rome rose again."
 
 
 def test_no_held_out_question_is_trained_on():

@@ -65,3 +65,19 @@ def test_the_loss_is_the_plain_one_and_the_view_widens(name):
     total, count = objective.losses(model, slots._asdict())["loss"]
     torch.testing.assert_close(total / count, -picked.gather(2, slots.labels[..., None]).mean())
     assert slots.mask.float().mean() < objective.batch(10)["mask"].float().mean() / 2
+
+
+def test_at_its_own_slot_a_token_is_named_from_all_before_it_and_nothing_else():
+    slots = contest.at_own_slot(drawn(0))
+    assert tokens_that_reach(slots, 6) == [set(range(10, t)) for t in slots.labels[0].tolist()]
+    assert torch.equal(slots.positions.gather(1, slots.read_at), slots.labels - 10)
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_the_gap_asks_everyone_for_the_same_tokens_and_gives_none_away(name):
+    draw = drawn(0, 3)._replace(targets=torch.tensor([[5, 6, 7]]), steps=torch.tensor([[1, 2, 3]]))
+    slots = contest.gap_slots(name, draw)
+    labels, gap = slots.labels[0].tolist(), {15, 16, 17}
+    told = [known & gap for known in tokens_that_reach(slots, 6)]
+    assert set(labels) == gap and len(labels) == 3
+    assert told == [set() if name == "masked" else set(labels[:turn]) for turn in range(3)]

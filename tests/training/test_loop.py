@@ -1,6 +1,7 @@
 import copy
 import math
 import signal
+from dataclasses import replace
 
 import pytest
 import torch
@@ -84,6 +85,28 @@ def test_the_loop_does_what_a_plain_one_does():
     torch.testing.assert_close(model.state_dict(), plain.state_dict())
 
 
+def test_muon_moves_the_matrices_as_torchs_does_and_leaves_the_rest_to_adamw():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(6, 20), nn.Linear(20, 6), nn.Linear(6, 20), nn.Embedding(4, 6))
+    start, plain = copy.deepcopy(model), copy.deepcopy(model)
+    ours = loop.optimizer_for(model, Plan(5, 1e-3, weight_decay=0.5, muon=True))
+    ours.found_inf = torch.zeros(())
+    matrices, biases = ([getattr(layer, n) for layer in plain[:3]] for n in ("weight", "bias"))
+    others = [{"params": [plain[3].weight]}, {"params": biases, "weight_decay": 0}]
+    theirs = [
+        torch.optim.Muon(matrices, weight_decay=0.5, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, betas=(0.9, 0.98), eps=1e-9, weight_decay=0.5),
+    ]
+    for _ in range(5):
+        for one, other in zip(model.parameters(), plain.parameters(), strict=True):
+            one.grad = torch.randn_like(one)
+            other.grad = one.grad.clone()
+        for optimizer in [ours, *theirs]:
+            optimizer.step()
+    for was, one, other in zip(*(m.parameters() for m in (start, model, plain)), strict=True):
+        assert (one - other).norm() < 0.03 * (other - was).norm()  # theirs works in bfloat16
+
+
 def test_a_seed_repeats_and_another_differs(transformer):
     def losses(seed):
         plan = Plan(5, 1e-3, seed=seed)
@@ -98,8 +121,9 @@ def test_a_seed_repeats_and_another_differs(transformer):
 @pytest.mark.parametrize("stop", [interrupt, crash])
 @pytest.mark.parametrize("task", ["translation", "regression"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+@pytest.mark.parametrize("plan", [PLAN, replace(PLAN, muon=True)], ids=["AdamW", "Muon"])
 def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(
-    stop, task, dtype, transformer, tmp_path, monkeypatch
+    stop, task, dtype, plan, transformer, tmp_path, monkeypatch
 ):
     start = transformer if task == "translation" else nn.Linear(3, 1)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
@@ -108,7 +132,7 @@ def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(
         objective = Translation(PAIRS, 24, 0.1) if task == "translation" else Regression()
         options |= {"callbacks": [Snapshots(5, share=1), *callbacks], "dtype": dtype}
         return Trainer(
-            copy.deepcopy(start), objective, PLAN, held_out=lambda _: {"a": 1}, **options
+            copy.deepcopy(start), objective, plan, held_out=lambda _: {"a": 1}, **options
         )
 
     whole, file = trainer(), tmp_path / "checkpoint.safetensors"
@@ -217,7 +241,8 @@ def test_snapshots_are_copies_from_the_end_of_the_run():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
-def test_losses_that_are_read_late_still_stop_at_the_last_good_update(dtype, monkeypatch):
+@pytest.mark.parametrize("muon", [False, True])
+def test_losses_that_are_read_late_still_stop_at_the_last_good_update(dtype, muon, monkeypatch):
     class Diverging(Regression):
         def batch(self, step):
             return {
@@ -227,7 +252,7 @@ def test_losses_that_are_read_late_still_stop_at_the_last_good_update(dtype, mon
     start, weights = nn.Linear(3, 1), []
     for steps in (1, 7):  # on a GPU, several steps go by before a loss is read
         monkeypatch.setitem(loop.STEPS_BETWEEN_READS, "cpu", steps)
-        trainer = Trainer(copy.deepcopy(start), Diverging(), Plan(20, 0.1), dtype=dtype)
+        trainer = Trainer(copy.deepcopy(start), Diverging(), Plan(20, 0.1, muon=muon), dtype=dtype)
         trainer.updater.scaler._init_scale = 1.0  # or it would skip the first steps anyway
         with pytest.raises(loop.NonFiniteLoss, match="at step 4"):
             trainer.run()

@@ -1,5 +1,6 @@
 """The corpora of plain and of parallel text. NLTK's slower readers are not needed for them."""
 
+import gzip
 import re
 from typing import NamedTuple
 
@@ -12,14 +13,6 @@ from tutorial_lib.text import join_words
 class SentencePair(NamedTuple):
     source: str
     target: str
-
-
-class AlignedPair(NamedTuple):
-    """A pair as the corpus stores it. A link (i, j) joins target word i to source word j."""
-
-    source_words: list[str]
-    target_words: list[str]
-    links: list[tuple[int, int]]
 
 
 def longer_side(pair: SentencePair) -> int:
@@ -63,20 +56,20 @@ def gutenberg(book: str) -> list[str]:
     return [" ".join(paragraph.split()) for paragraph in paragraphs if paragraph.strip()]
 
 
-def aligned_french_english() -> dict[SentencePair, AlignedPair]:
-    """Each French-English pair of ComTrans, with the corpus's automatic word alignment."""
-    lines = (fetch("comtrans") / "alignment-en-fr.txt").read_text("latin-1").split("\n")
-    aligned = {}
-    for english, french, links in zip(lines[0::3], lines[1::3], lines[2::3], strict=False):
-        source, target = french.split(), english.split()
-        if source and target:
-            linked = [(int(i), int(j)) for i, j in (link.split("-") for link in links.split())]
-            pair = SentencePair(join_words(source), join_words(target))
-            aligned[pair] = AlignedPair(source, target, linked)
-    return aligned
-
-
 def french_english() -> Splits[SentencePair]:
     """ComTrans without repeated pairs. The held-out pairs have at most 20 words a side."""
-    pairs = list(aligned_french_english())
+    lines = (fetch("comtrans") / "alignment-en-fr.txt").read_text("latin-1").split("\n")
+    texts = [join_words(line.split()) for line in lines]  # English, French, and a line of links
+    pairs = list(dict.fromkeys(filter(all, map(SentencePair, texts[1::3], texts[0::3]))))
     return split_corpus(pairs, lambda pair: pair.source, 500, lambda pair: longer_side(pair) <= 20)
+
+
+def captions() -> Splits[SentencePair]:
+    """Multi30k's French and English captions, in its own three parts. The test is that of 2016."""
+    folder = fetch("multi30k")
+
+    def lines(name: str) -> list[str]:
+        return gzip.decompress((folder / name).read_bytes()).decode("utf-8").splitlines()
+
+    parts = "train", "val", "test_2016_flickr"
+    return Splits(*([*map(SentencePair, lines(f"{p}.fr.gz"), lines(f"{p}.en.gz"))] for p in parts))

@@ -61,6 +61,22 @@ EXTRAS = {
             "tgt-test.txt": "e75710df557c2432925c8f2ca17e9b490235ce3c647c857fceaea6c401203a76",
         },
     ),
+    "multi30k": Extra(
+        f"{_GITHUB}/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/",
+        "multi30k",
+        {
+            "test_2016_flickr.en.gz": (
+                "611d361c6334bc7246101d48097c13cf5c4413c5befc793cc629934359d532d9"
+            ),
+            "test_2016_flickr.fr.gz": (
+                "6d326e188d259fb1d04ac19eae3af956559b3a0b93d7635e56c90987c40c8b90"
+            ),
+            "train.en.gz": "d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f",
+            "train.fr.gz": "622e75069e9f4c577425c4f277116ce66e63a2401c0a2312d90073cb12379a3c",
+            "val.en.gz": "14f7d25ddd868909a9213e361768460edcacdd6ab9d1e77b92560dc10c10dc28",
+            "val.fr.gz": "ca3106f1a72390591d25f6c45cb4cd39dec4cd3f123e099748a3ce5256c160e9",
+        },
+    ),
     "wn18rr": Extra(
         f"{_GITHUB}/villmow/datasets_knowledge_embedding/"
         "9e392453d6804d1f51c13e5650ae58ed48b638d5/WN18RR/original/",
@@ -72,7 +88,8 @@ EXTRAS = {
         },
     ),
 }
-OPTIONAL = ("xquad", "squad-questions", "robbert-v2-dutch-base")  # a lesson goes on without these
+# A lesson goes on without these.
+OPTIONAL = ("multi30k", "xquad", "squad-questions", "robbert-v2-dutch-base")
 LESSON_NEEDS = [name for name in [*NLTK_CORPORA, *LESSON_FILES] if name not in OPTIONAL]
 MANIFEST = ".manifest.json"  # each file's size at the time of copying
 BUNDLE_INDEX, BUNDLE_VERSION = "bundle.json", 1

@@ -26,16 +26,19 @@ class Blank(NamedTuple):
     text: str  # with one [MASK]
     word: str
 
-    def previous_word(self) -> str:
-        return "".join(self.text.split("[MASK]")[0].lower().split()[-1:])
+    def before(self, words: int = 1) -> str:
+        return " ".join(self.text.split("[MASK]")[0].lower().split()[-words:])
+
+    def after(self) -> str:
+        return "".join(re.findall(r"\w+", self.text.split("[MASK]")[1].lower())[:1])
 
 
-def die_dat(sentences: list[str]) -> list[Blank]:
-    """One question for each "die" and each "dat" that does not begin with a capital."""
+def blanks(sentences: list[str], words: list[str]) -> list[Blank]:
+    """One question for each use of one of the `words` that does not begin with a capital."""
     return [
         Blank(f"{text[: found.start()]}[MASK]{text[found.end() :]}", found[0])
         for text in sentences
-        for found in re.finditer(r"(?<![\w-])(die|dat)(?![\w-])", text)
+        for found in re.finditer(rf"(?<![\w-])({'|'.join(words)})(?![\w-])", text)
     ]
 
 
@@ -134,10 +137,6 @@ def marked_pair(question: Question) -> SentencePair:
     before, after = passage[first:start].split()[-REACH:], passage[end:last].split()[:REACH]
     source = " ".join([*before, "{", *passage[start:end].split(), "}", *after])
     return SentencePair(source, question.question)
-
-
-def unmarked(source: str) -> str:
-    return " ".join(word for word in source.split() if word not in ("{", "}"))
 
 
 def marked_pairs(questions: Splits[Question]) -> Splits[SentencePair]:

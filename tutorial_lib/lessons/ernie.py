@@ -1,4 +1,4 @@
-"""Lesson 14: ERNIE beside its controls, for `course study ernie`, and figures and checks."""
+"""Lesson 14: its sizes, `course study ernie`, figures and checks."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from tutorial_lib.checks import add_part, floats
-from tutorial_lib.core import Batch, Loss
 from tutorial_lib.data import semcor, wordnet
 from tutorial_lib.data.splits import split_documents
 from tutorial_lib.models import start_from_frequencies
@@ -32,9 +31,7 @@ from tutorial_lib.models.ernie.objective import (
     linked_sentences,
 )
 from tutorial_lib.pretrained.folders import load
-from tutorial_lib.recipes import commonest
 from tutorial_lib.recipes.ernie import (
-    RELATIONS,
     TYPING,
     Denoise,
     objective_for,
@@ -42,13 +39,17 @@ from tutorial_lib.recipes.ernie import (
     wordnet_knowledge,
 )
 from tutorial_lib.text import NO_ENTITY, Linker, Marked, Mention
-from tutorial_lib.training import Plan, Size, Trainer, accuracy
+from tutorial_lib.training import Size, Sizes, Trainer, accuracy
 from tutorial_lib.viz import style
 from tutorial_lib.viz.boxes import Canvas, Cell, box_rows
 from tutorial_lib.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, Picture
 
-MODELS = ("ERNIE", "no entities", "shuffled vectors", "no entity objective")
-Scores = dict[str, float]
+_GRAPH = Size(400, 0.02, 10, batch=2048, d_model=32)
+_SMALL = Size(600, 5e-3, 30, batch=64, d_model=64, layers=1, held_out=2000, muon=True)
+_USES = Size(60, 1e-3, 6, batch=16)
+WORLD_GRAPH = Sizes(replace(_GRAPH, steps=5), _GRAPH, _GRAPH)  # the generated world's TransE
+WORLD = Sizes(replace(_SMALL, steps=5, held_out=50), _SMALL, _SMALL)  # and its ERNIEs
+USES = Sizes(replace(_USES, steps=2), _USES, _USES)  # what one does with a thing
 
 
 def look_up_types(texts: Sequence[Marked], otherwise: str) -> list[str]:
@@ -58,24 +59,11 @@ def look_up_types(texts: Sequence[Marked], otherwise: str) -> list[str]:
     return [otherwise if i == NO_ENTITY else concepts[linker.name(i)].type for i in ids]
 
 
-class WithoutEntityObjective(Denoising):
-    """The entities are read, but never corrupted or predicted."""
-
-    def batch(self, step: int) -> Batch:
-        batch = super().batch(step)
-        return batch | {"entities": batch["originals"]}
-
-    def losses(self, model: ErniePretrainer, batch: Batch) -> dict[str, Loss]:
-        return {k: loss for k, loss in super().losses(model, batch).items() if k != "entities"}
-
-
-def _plan(size: Size, steps: int, seed: int) -> Plan:
-    return replace(size, steps=steps, warmup=min(size.warmup, 1 + steps // 10)).plan(seed)
-
-
 class ErnieStudy:
+    """Typing from few labels and from many. Every fine-tuning gets the same number of steps."""
+
     name = "ernie"
-    tables = {"ernie": Denoise.sizes, "typing": TYPING, "relations": RELATIONS}
+    tables = {"ernie": Denoise.sizes, "typing": TYPING}
 
     def __init__(self, scale: str | None = None) -> None:
         self.sizes = {name: sizes.current(scale) for name, sizes in self.tables.items()}
@@ -83,112 +71,38 @@ class ErnieStudy:
         self.vectors, self.linker = wordnet_knowledge(scale)
         documents = semcor.unlabelled()[: self.sizes["ernie"].examples]
         self.documents = split_documents(documents, "SemCor").train
-        typing, relations = self.sizes["typing"], self.sizes["relations"]
+        typing = self.sizes["typing"]
         self.nouns = semcor.typed_nouns().first(typing.examples, typing.held_out)
-        self.pairs = semcor.related_nouns()[0].first(relations.examples, relations.held_out)
-        self.counts = [len(self.nouns.train) // part for part in (16, 4, 1)]
-        usual = commonest(text.label for text in self.nouns.train)
-        self.lookup = look_up_types(self.nouns.test, usual)
 
-    def parts(self, seed: int) -> Iterator[tuple[str, Callable[[], Scores]]]:
-        yield from ((name, partial(self.with_text, name, seed)) for name in MODELS)
-        yield "vectors alone", partial(self.without_text, seed)
-        yield "look-up", self.without_learning
+    def parts(self, seed: int) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
+        yield "ERNIE", partial(self.scores, self.linker, seed)
+        yield "no entities", partial(self.scores, Linker(self.linker.entities, {}), seed)
 
-    def typing_scores(self, guesses: Sequence[str], count: int) -> Scores:
-        """On all the nouns, and apart on those whose look-up is right and is wrong."""
-        rows = zip(guesses, self.lookup, self.nouns.test, strict=True)
-        cases = [(guess, text.label, looked == text.label) for guess, looked, text in rows]
-        groups = {"": cases, " where the look-up is right": [c for c in cases if c[2]]}
-        groups[" where the look-up is wrong"] = [case for case in cases if not case[2]]
-        return {
-            f"typing from {count}{where}": accuracy([c[0] for c in group], [c[1] for c in group])
-            for where, group in groups.items()
-            if group
-        }
+    def scores(self, linker: Linker, seed: int) -> dict[str, float]:
+        ernie, counts = (
+            self.pretrained(linker, seed),
+            [len(self.nouns.train) // n for n in (16, 4, 1)],
+        )
+        return {f"typing from {n}": self.typing(ernie, self.nouns.train[:n], seed) for n in counts}
 
-    def pretrained(self, name: str, seed: int) -> Ernie:
-        size, vectors, linker = self.sizes["ernie"], self.vectors, self.linker
-        if name == "no entities":
-            linker = Linker(linker.entities, {})
-        if name == "shuffled vectors":
-            vectors = vectors[torch.randperm(len(vectors), generator=torch.manual_seed(seed))]
+    def pretrained(self, linker: Linker, seed: int) -> Ernie:
+        size = self.sizes["ernie"]
         torch.manual_seed(seed)
-        model = ErniePretrainer(from_bert(self.bert, vectors, linker, size.aggregators))
+        model = ErniePretrainer(from_bert(self.bert, self.vectors, linker, size.aggregators))
         linked = [linked_sentences(document, self.tokenizer, linker) for document in self.documents]
         start_from_frequencies(model, torch.tensor([x.token for d in linked for s in d for x in s]))
-        task = WithoutEntityObjective if name == "no entity objective" else Denoising
-        objective = task(linked, self.tokenizer, len(vectors), size.batch, size.length)
-        Trainer(model, objective, _plan(size, size.steps, seed), name=name).run()
+        objective = Denoising(linked, self.tokenizer, len(self.vectors), size.batch, size.length)
+        Trainer(model, objective, size.plan(seed)).run()
         return model.encoder
 
-    def fine_tuned(
-        self, ernie: Ernie, texts: list[Marked], task: str, steps: int, seed: int, **way: bool
-    ) -> MentionClassifier:
+    def typing(self, ernie: Ernie, texts: list[Marked], seed: int) -> float:
         torch.manual_seed(seed)
-        labels, size = sorted({text.label for text in texts}), self.sizes[task]
-        model = MentionClassifier(copy.deepcopy(ernie), labels, len(texts[0].spans), **way)
+        size, test = self.sizes["typing"], self.nouns.test
+        model = MentionClassifier(copy.deepcopy(ernie), sorted({text.label for text in texts}), 1)
         objective = objective_for(model, self.tokenizer, texts, size.batch, seed)
-        Trainer(model, objective, _plan(size, steps, seed)).run()
-        return model
-
-    def guesses(self, model: MentionClassifier, texts: Sequence[Marked]) -> list[str]:
-        best = probabilities(model, rows_for(model, self.tokenizer, texts)).argmax(dim=-1)
-        return [model.labels[index] for index in best]
-
-    def with_text(self, name: str, seed: int) -> Scores:
-        ernie = self.pretrained(name, seed)
-        scores: Scores = {}
-        for count, part in zip(self.counts, (4, 2, 1), strict=True):  # fewer labels, more passes
-            steps = max(1, self.sizes["typing"].steps // part)
-            model = self.fine_tuned(ernie, self.nouns.train[:count], "typing", steps, seed)
-            scores |= self.typing_scores(self.guesses(model, self.nouns.test), count)
-        return scores | (self.ways_of_reading(ernie, seed) if name in MODELS[:2] else {})
-
-    def ways_of_reading(self, ernie: Ernie, seed: int) -> Scores:
-        runs = {
-            "typing by marks and [CLS]": (self.nouns, "typing", {"pooled": False}),
-            "relations by marks and [CLS]": (self.pairs, "relations", {"pooled": False}),
-            "relations by pooling": (self.pairs, "relations", {"marked": False}),
-        }
-        scores = {}
-        for name, (data, task, way) in runs.items():
-            model = self.fine_tuned(ernie, data.train, task, self.sizes[task].steps, seed, **way)
-            guesses = self.guesses(model, data.test)
-            scores[name] = accuracy(guesses, [text.label for text in data.test])
-        return scores
-
-    def without_text(self, seed: int) -> Scores:
-        """A small network that reads the linked concept's vector, and no word."""
-        table = torch.cat([torch.zeros_like(self.vectors[:1]), self.vectors])
-        scores: Scores = {}
-
-        def vectors_of(texts: Sequence[Marked]) -> Tensor:
-            ids = [self.linker.look_up(text.words[slice(*text.spans[0])]) for text in texts]
-            return table[ids] * table.shape[1] ** 0.5  # entries of about 1
-
-        for count in self.counts:
-            torch.manual_seed(seed)
-            texts = self.nouns.train[:count]
-            labels = sorted({text.label for text in texts})
-            wanted = torch.tensor([labels.index(text.label) for text in texts])
-            network = _small_network(vectors_of(texts), wanted, len(labels))
-            best = network(vectors_of(self.nouns.test)).argmax(dim=-1)
-            scores |= self.typing_scores([labels[index] for index in best], count)
-        return scores
-
-    def without_learning(self) -> Scores:
-        return {k: v for n in self.counts for k, v in self.typing_scores(self.lookup, n).items()}
-
-
-def _small_network(inputs: Tensor, wanted: Tensor, labels: int) -> nn.Module:
-    network = nn.Sequential(nn.Linear(inputs.shape[1], 512), nn.GELU(), nn.Linear(512, labels))
-    optimizer = torch.optim.AdamW(network.parameters(), 1e-2, weight_decay=0.1)
-    for _ in range(150):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(network(inputs), wanted).backward()
-        optimizer.step()
-    return network
+        Trainer(model, objective, size.plan(seed)).run()
+        best = probabilities(model, rows_for(model, self.tokenizer, test)).argmax(dim=-1)
+        return accuracy([model.labels[index] for index in best], [text.label for text in test])
 
 
 def draw_entity_slots(tokens: Sequence[str], rows: Mapping[str, Sequence[str]]) -> Picture:

@@ -30,7 +30,7 @@ from tutorial_lib.models.finetuning import (
 )
 from tutorial_lib.models.xlnet.streams import context_first, for_each_row, stream_mask
 from tutorial_lib.progress import quiet
-from tutorial_lib.recipes import by_previous_word, look_up_tags
+from tutorial_lib.recipes import look_up_tags
 from tutorial_lib.recipes.pretraining import stream_of
 from tutorial_lib.text import Tokenizer, markers_of, train_wordpiece
 from tutorial_lib.training import Size, Sizes, Trainer, accuracy, evaluate, frequency_loss
@@ -47,8 +47,8 @@ EXAM = Sizes(  # `examples` are tagged sentences
     gpu=Size(200, 5e-4, 20, batch=16, examples=500),
 )  # fmt: skip
 
-TAGS, DIE_DAT, NEXT_TOKEN = "parts of speech", "die/dat", "next token"
-PRONOUNS = ["dat", "die"]
+TAGS, NEXT_TOKEN, GAP = "parts of speech", "next token", "gap"
+GAP_IN_PASSES, GAP_LENGTH = "gap, in a pass for each token", 3
 LabelledToken = tuple[int, int]  # a token, and its label
 
 
@@ -132,6 +132,24 @@ def pseudo_masked(draw: Draw) -> Slots:
     return Slots(tokens, positions, step_mask(steps, is_pseudo), read_at, bert.labels.repeat(1, 2))
 
 
+def at_own_slot(draw: Draw) -> Slots:
+    """Left to right, but each token is named by a blank slot at its own position, as a [P] is."""
+    text, at = draw.text, counting(draw.text)
+    tokens = torch.cat([text, torch.full_like(text[:, 1:], draw.mask_id)], dim=1)
+    positions = torch.cat([at, at[:, 1:]], dim=1)
+    is_pseudo = counting(tokens) >= text.shape[1]
+    read_at = counting(tokens)[:, text.shape[1] :]
+    return Slots(tokens, positions, step_mask(positions, is_pseudo), read_at, text[:, 1:])
+
+
+def gap_slots(name: str, draw: Draw) -> Slots:
+    """A contestant's own layout, with one prediction for each target of the draw."""
+    slots, count = LAYOUTS.get(name, masked)(draw), draw.targets.shape[1]
+    if name == "left to right":
+        return slots._replace(read_at=draw.targets - 1, labels=draw.text.gather(1, draw.targets))
+    return slots._replace(read_at=slots.read_at[:, -count:], labels=slots.labels[:, -count:])
+
+
 class Contestant(Objective):
     """Random windows, laid out by `lay_out`. Up to step `widening`, a slot sees only nearby."""
 
@@ -164,7 +182,7 @@ class Contestant(Objective):
 
 
 class Exam:
-    """Each task fine-tunes its own copy of a model. Other `sentences` get no die/dat task."""
+    """Tagging and writing each fine-tune a copy of a model. The gaps are put to it as it is."""
 
     def __init__(
         self,
@@ -182,31 +200,54 @@ class Exam:
             {tag for sentence in news.train + self.held_out for tag in sentence.tags}
         )
         self.tagging = self._tagged(self.few), self._tagged(self.held_out)
-        self.choosing = None if sentences else (self._blanked(many), self._blanked(self.held_out))
         self.texts = [
             torch.tensor([row.tokens for row, _ in rows])
             for rows in (self._tagged(many), self.tagging[1])
         ]
 
-    def scores(self, model: Any, seed: int = 0) -> dict[str, float]:
-        """Accuracies in percent, and a loss in nats per token."""
-        scores = {TAGS: self._accuracy(model, self.tags, *self.tagging, seed)}
-        if self.choosing:
-            scores[DIE_DAT] = self._accuracy(model, PRONOUNS, *self.choosing, seed)
-        return scores | {NEXT_TOKEN: self._next_token_loss(model, seed)}
+    def scores(self, model: Any, name: str, seed: int = 0) -> dict[str, float]:
+        """An accuracy in percent, and losses in nats per token. `name` is the contestant's."""
+        writing = left_to_right if name in ("left to right", NONE) else at_own_slot
+        scores = {
+            TAGS: self._accuracy(model, seed),
+            NEXT_TOKEN: self.next_token_loss(model, writing, seed),
+            GAP: self._loss(model, lambda text: gap_slots(name, self._gap(text))),
+        }
+        if name == "masked":
+            passes = (partial(self._one_pass, known) for known in range(GAP_LENGTH))
+            scores[GAP_IN_PASSES] = fmean(self._loss(model, slots_of) for slots_of in passes)
+        return scores
 
     def baselines(self) -> dict[str, float]:
-        """Looking each word up, going by the previous token, and guessing tokens by frequency."""
+        """Looking each word up, and guessing tokens by frequency."""
         looked_up = look_up_tags(self.few, [sentence.words for sentence in self.held_out])
         wanted = [tag for sentence in self.held_out for tag in sentence.tags]
-        scores = {TAGS: accuracy([tag for tags in looked_up for tag in tags], wanted)}
-        if self.choosing:
-            seen, asked = map(_after_each_token, self.choosing)
-            before, pronouns = zip(*asked, strict=True)
-            scores[DIE_DAT] = accuracy(by_previous_word(seen, before), pronouns)
         train, test = self.texts
-        guessing = frequency_loss(train.flatten(), test[:, 1:], len(self.tokenizer))
-        return scores | {NEXT_TOKEN: guessing}
+        asked = {NEXT_TOKEN: test[:, 1:], GAP: test.gather(1, self._gap(test).targets)}
+        losses = {
+            task: frequency_loss(train.flatten(), x, self.ids[1]) for task, x in asked.items()
+        }
+        return {TAGS: accuracy([tag for tags in looked_up for tag in tags], wanted), **losses}
+
+    def next_token_loss(self, model: Any, lay_out: Callable, seed: int = 0) -> float:
+        writer = copy.deepcopy(model)
+        self._fine_tune(writer, Contestant(lay_out, self.texts[0], self.size.batch, self.ids), seed)
+        return self._loss(writer, lambda text: lay_out(self._gap(text)))
+
+    def _gap(self, text: Tensor, known: int = 0) -> Draw:
+        """The tokens in the middle of each window, one to a step, less the first `known`."""
+        steps = 1 + counting(text)[:, known:GAP_LENGTH]
+        blanks = torch.full_like(steps, self.ids[0])
+        return Draw(text, self.length // 2 + steps, steps, blanks, self.ids[0])
+
+    def _one_pass(self, known: int, text: Tensor) -> Slots:
+        slots = masked(self._gap(text, known))
+        return slots._replace(read_at=slots.read_at[:, :1], labels=slots.labels[:, :1])
+
+    def _loss(self, model: Any, slots_of: Callable[[Tensor], Slots]) -> float:
+        torch.manual_seed(0)  # the same orders of targets for every model
+        batches = (slots_of(part)._asdict() for part in self.texts[1].split(64))
+        return evaluate(model, Contestant(masked, self.texts[1], 0, self.ids), batches)["loss"]
 
     def _tagged(self, sentences: Sequence[TaggedSentence]) -> list[Example]:
         subwords: list[LabelledToken] = []
@@ -217,17 +258,6 @@ class Exam:
                     *((subword, IGNORE) for subword in rest),
                 ]
         return self._windows(subwords)
-
-    def _blanked(self, sentences: Sequence[TaggedSentence]) -> list[Example]:
-        """The blank is [UNK], since only some of the models have met [MASK]."""
-        subwords: list[LabelledToken] = []
-        blank = markers_of(self.tokenizer).unknown
-        for word in (word.lower() for sentence in sentences for word in sentence.words):
-            if word in PRONOUNS:
-                subwords.append((blank, PRONOUNS.index(word)))
-            else:
-                subwords += [(subword, IGNORE) for subword in self.tokenizer.encode(word)]
-        return [window for window in self._windows(subwords) if max(window[1]) != IGNORE]
 
     def _windows(self, subwords: list[LabelledToken]) -> list[Example]:
         """As in pretraining: running text, of one length, without special tokens."""
@@ -240,36 +270,13 @@ class Exam:
         with quiet():
             Trainer(model, objective, self.size.plan(seed)).run()
 
-    def _accuracy(
-        self, model: Any, labels: list[str], train: list[Example], test: list[Example], seed: int
-    ) -> float:
+    def _accuracy(self, model: Any, seed: int) -> float:
         torch.manual_seed(seed)
-        tagger = Tagger(copy.deepcopy(model.encoder), labels)
+        (train, test), tagger = self.tagging, Tagger(copy.deepcopy(model.encoder), self.tags)
         self._fine_tune(tagger, Labelled(train, self.size.batch, seed), seed)
         best = torch.stack(outputs_for(tagger, [row for row, _ in test])).argmax(dim=-1)
-        asked = torch.tensor([answers for _, answers in test]) != IGNORE
-        return 100 * float((best[asked] == _labels_in(test)).float().mean())
-
-    def _next_token_loss(self, model: Any, seed: int) -> float:
-        (train, test), writer = self.texts, copy.deepcopy(model)
-        objective = Contestant(left_to_right, train, self.size.batch, self.ids)
-        self._fine_tune(writer, objective, seed)
-        batches = (left_to_right(draw_from(part, 1, *self.ids)) for part in test.split(64))
-        return evaluate(writer, objective, (slots._asdict() for slots in batches))["loss"]
-
-
-def _after_each_token(examples: Sequence[Example]) -> list[tuple[str, str]]:
-    """For each blank, the token before it and the right pronoun."""
-    return [
-        (str(row.tokens[at - 1]) if at else "", PRONOUNS[label])
-        for row, labels in examples
-        for at, label in enumerate(labels)
-        if label != IGNORE
-    ]
-
-
-def _labels_in(examples: Sequence[Example]) -> Tensor:
-    return torch.tensor([label for _, labels in examples for label in labels if label != IGNORE])
+        wanted = torch.tensor([answers for _, answers in test])
+        return 100 * float((best == wanted)[wanted != IGNORE].float().mean())
 
 
 LAYOUTS = {
@@ -284,7 +291,7 @@ NO_BIAS = ", no bias"  # ends the name of a model that has no bias for distance
 
 class ObjectivesStudy:
     name = "objectives"
-    tables = {"long_contest": Sizes(*(replace(s, steps=5 * s.steps) for s in SIZES)), "exam": EXAM}
+    tables = {"long_contest": Sizes(*(replace(s, steps=3 * s.steps) for s in SIZES)), "exam": EXAM}
 
     def __init__(self, scale: str | None = None) -> None:
         self.sizes = {name: sizes.current(scale) for name, sizes in self.tables.items()}
@@ -298,6 +305,7 @@ class ObjectivesStudy:
     def parts(self, seed: int) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
         for name in [*LAYOUTS, NONE]:
             yield name, partial(self.pretrain_and_examine, name, True, seed)
+        for name in ["masked", NONE]:
             yield name + NO_BIAS, partial(self.pretrain_and_examine, name, False, seed)
 
     def pretrain_and_examine(self, name: str, relative: bool, seed: int) -> dict[str, float]:
@@ -307,7 +315,7 @@ class ObjectivesStudy:
             model.encoder.relative.table.requires_grad_(False).zero_()
         if name != NONE:
             self._pretrain(model, name, self.size, seed)
-        return self.exam.scores(model, seed)
+        return self.exam.scores(model, name, seed)
 
     def _pretrain(self, model: Any, name: str, size: Size, seed: int) -> None:
         """The budget is the arithmetic of `size.steps` steps on masked tokens."""

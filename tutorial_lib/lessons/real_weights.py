@@ -8,12 +8,16 @@ from torch import nn
 
 from tutorial_lib.checks import add_exercise, add_part
 from tutorial_lib.core import Batch
+from tutorial_lib.data import corpora
+from tutorial_lib.data.labelled import Blank, blanks
 from tutorial_lib.families.bert_weights import published_names
 from tutorial_lib.lessons import reference_model
 from tutorial_lib.models import Framed, collate
+from tutorial_lib.recipes import by_neighbour
 from tutorial_lib.training import Sizes
 
 QUESTIONS = Sizes(quick=8, laptop=400, gpu=400)  # on die and dat
+TITLES = {"bert-base-multilingual-cased": "multilingual BERT", "robbert-v2-dutch-base": "RobBERT"}
 
 
 @torch.no_grad()
@@ -26,6 +30,12 @@ def reference_masked_lm(name: str, batch: Batch) -> Any:
         output_hidden_states=True,
         output_attentions=True,
     )
+
+
+def by_word_on_the_left(cases: list[Blank], options: list[str]) -> list[str]:
+    """Lesson 06's rule, counted on the Dutch training sentences."""
+    known = [(case.before(), case.word) for case in blanks(corpora.dutch().train, options)]
+    return by_neighbour(known, [case.before() for case in cases])
 
 
 def _name_cases() -> list[tuple]:

@@ -8,18 +8,13 @@ from tutorial_lib.checks import add_part
 from tutorial_lib.lessons.masked_language_model import TINY, encoder_cases
 from tutorial_lib.models import Bert, SentenceClassifier
 from tutorial_lib.models.bert.inputs import truncate, truncate_pair
-from tutorial_lib.pretrained.hub import MBERT, MINILM
+from tutorial_lib.pretrained.hub import MINILM
 from tutorial_lib.training import Size, Sizes
 
 EXPERIMENTS = Sizes(
     quick=Size(4, 1e-4, 1, batch=8, model=MINILM, layers=1, examples=32, held_out=16),
     laptop=Size(100, 1e-4, 10, batch=16, model=MINILM, layers=6, examples=1024, held_out=400),
     gpu=Size(500, 1e-4, 50, batch=16, model=MINILM, layers=6, examples=8192, held_out=800),
-)  # fmt: skip
-CHOICE = Sizes(
-    quick=Size(4, 2e-4, 1, batch=8, model=MBERT, layers=1, examples=40, held_out=16),
-    laptop=Size(160, 2e-4, 16, batch=16, model=MBERT, layers=3, examples=2560),
-    gpu=Size(1000, 5e-5, 100, batch=32, model=MBERT, layers=12, dropout=0.1),
 )  # fmt: skip
 
 

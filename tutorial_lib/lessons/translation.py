@@ -1,44 +1,16 @@
-"""Lesson 04: attention between a corpus's words, figures and checks."""
+"""Lesson 04: its figures and checks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 
 from tutorial_lib.checks import add_part, floats
 from tutorial_lib.core.decoding import beam_step, generate
-from tutorial_lib.data.corpora import AlignedPair
 from tutorial_lib.models import smoothed_loss
-from tutorial_lib.text import BPE
 from tutorial_lib.training import train
 from tutorial_lib.viz.boxes import Box, Canvas
 from tutorial_lib.viz.style import BLUE, GREY, ORANGE, Picture
-
-
-def subword_shares(
-    subwords: Sequence[bytes], words: Sequence[str]
-) -> Float[Tensor, "subword word"]:
-    """What share of each subword's bytes lies in each word. Spaces count for nothing."""
-    word_of_byte = iter([index for index, word in enumerate(words) for _ in word.encode("utf-8")])
-    shares = torch.zeros(len(subwords), len(words))
-    for index, subword in enumerate(subwords):
-        letters = subword.replace(b" ", b"")
-        for _ in letters:
-            shares[index, next(word_of_byte)] += 1 / len(letters)
-    return shares
-
-
-def word_attention(
-    weights: Float[Tensor, "target source"],
-    aligned: AlignedPair,
-    tokenizer: BPE,
-    ids: tuple[list[int], list[int]],
-) -> Float[Tensor, "target_word source_word"]:
-    """Sum over a source word's subwords, and average over a target word's. END is left out."""
-    source = subword_shares([tokenizer.subwords[i] for i in ids[0]], aligned.source_words)
-    target = subword_shares([tokenizer.subwords[i] for i in ids[1]], aligned.target_words)
-    return (target / target.sum(dim=0)).T @ weights[: len(target), : len(source)] @ source
 
 
 def draw_search_tree(

@@ -23,20 +23,10 @@ from tutorial_lib.recipes import recipe_for, train
 from tutorial_lib.text import SpecialTokens, Tokenizer
 from tutorial_lib.training import Size, Sizes
 
-TOPICS = Sizes(
-    quick=Size(4, 1e-3, 1, batch=8, examples=40, held_out=20),
-    laptop=Size(120, 2e-3, 12, batch=16, examples=1000),
-    gpu=Size(300, 5e-4, 30, batch=16, examples=1000),
-)  # fmt: skip
-CAPITALS = Sizes(
-    quick=Size(4, 2e-3, 1, batch=8, examples=20, held_out=20),
-    laptop=Size(60, 2e-3, 10, batch=16, examples=100),
-    gpu=Size(60, 1e-3, 10, batch=16, examples=100),
-)  # fmt: skip
-OWN_WRITER = Sizes(  # `examples` and `held_out` hold for all of the headlines
-    quick=Size(6, 2e-3, 1, batch=4, length=24, examples=100, held_out=6),
-    laptop=Size(160, 2e-3, 16, batch=12, length=40),
-    gpu=Size(3000, 1e-3, 200, batch=32, length=96),
+OWN_WRITER = Sizes(  # `examples` and `held_out` are generated sentences
+    quick=Size(6, 3e-3, 1, batch=4, examples=20, held_out=3, muon=True),
+    laptop=Size(300, 3e-3, 20, batch=16, examples=1500, held_out=100, muon=True),
+    gpu=Size(600, 1e-3, 40, batch=32, examples=1500, held_out=100, muon=True),
 )  # fmt: skip
 QUESTIONS = Sizes(
     quick=Size(2, 4e-4, 1, batch=4, frozen=5, length=16, examples=20, held_out=3),

@@ -11,6 +11,7 @@ from tutorial_lib.models.finetuning import IGNORE, Labelled, SentenceClassifier,
 from tutorial_lib.models.finetuning import align_labels, copy_for_training, frame_words, outputs_for
 from tutorial_lib.models.finetuning import subwords_of, tag
 from tutorial_lib.models.gpt import GPT, GPTConfig, NextToken
+from tutorial_lib.models.transe import TransE, TransEConfig, TrueAndFalse
 from tutorial_lib.models.transformer import IdPair, Transformer, TransformerConfig, labels_of
 from tutorial_lib.models.transformer import smoothed_loss, teacher_forcing
 from tutorial_lib.models.unilm.inputs import Row, lay_out, slot_inputs

@@ -113,8 +113,8 @@ def look_up_tags(train: Sequence[TaggedSentence], test: Sequence[list[str]]) -> 
     return [[table.get(word, otherwise) for word in words] for words in test]
 
 
-def by_previous_word(train: Sequence[tuple[str, str]], test: Sequence[str]) -> list[str]:
-    """The answer that most often followed each word. A tie goes to the commonest of all."""
+def by_neighbour(train: Sequence[tuple[str, str]], test: Sequence[str]) -> list[str]:
+    """The answer that most often went with each clue. A tie goes to the commonest of all."""
     together, usual = Counter(train), Counter(answer for _, answer in train).most_common()
     return [max(usual, key=lambda found: together[word, found[0]])[0] for word in test]
 

@@ -50,28 +50,22 @@ SHARE = 0.15  # of the tokens are masked
 K = 6  # one token in K is XLNet's target
 CUTS = 0.3  # at most, for each token of XLNet's window if that has no memory
 POSITIONS = 256  # more than UniLMv2's window has, to leave room for a source and its target later
-MLM = Sizes(
-    quick=Size(40, 2e-3, 10, batch_tokens=512, d_model=64, vocab_size=500, length=32, examples=2000,
-               held_out=60),
-    laptop=Size(5000, 2e-3, 100, batch_tokens=1024, d_model=128, vocab_size=2000, length=32),
-    gpu=Size(12000, 1e-3, 400, batch_tokens=4096, d_model=256, layers=4, dropout=0.1,
-             vocab_size=4000, length=64),
-)  # fmt: skip
-XLNET = Sizes(
-    quick=Size(40, 2e-3, 10, batch_tokens=512, d_model=64, vocab_size=500, length=32, examples=2000,
-               held_out=60),
-    laptop=Size(2000, 3e-3, 100, batch_tokens=1024, d_model=128, vocab_size=2000, length=32),
-    gpu=Size(10000, 1e-3, 400, batch_tokens=4096, d_model=256, layers=4, dropout=0.1,
-             vocab_size=4000, length=64),
-)  # fmt: skip
+QUICK = Size(40, 2e-3, 10, batch_tokens=512, d_model=64, vocab_size=500, length=32, examples=2000,
+             held_out=60, muon=True)  # fmt: skip
+GPU = Size(12000, 1e-3, 400, batch_tokens=4096, d_model=256, layers=4, dropout=0.1, vocab_size=5000,
+           length=64, muon=True)  # fmt: skip
+LAPTOP = Size(
+    1000, 6e-3, 100, batch_tokens=2048, d_model=128, vocab_size=5000, length=32, muon=True
+)
+MLM = Sizes(QUICK, LAPTOP, GPU)
+XLNET = Sizes(QUICK, replace(LAPTOP, steps=800, vocab_size=2000), replace(GPU, steps=10000))
 PMLM = Sizes(  # `examples` are whole stories
-    quick=Size(30, 3e-3, 10, batch_tokens=256, d_model=64, vocab_size=400, length=32, examples=100,
-               held_out=20),
-    laptop=Size(2100, 3e-3, 100, batch_tokens=512, d_model=128, vocab_size=1000, length=32,
-                examples=2500),
-    gpu=Size(12000, 1e-3, 400, batch_tokens=4096, d_model=256, layers=4, dropout=0.1,
-             vocab_size=2000, length=64),
-)  # fmt: skip
+    replace(
+        QUICK, steps=30, rate=3e-3, batch_tokens=256, vocab_size=400, examples=100, held_out=20
+    ),
+    replace(LAPTOP, batch_tokens=1024, vocab_size=1000, examples=2500),
+    replace(GPU, vocab_size=2000),
+)
 BERT_BASE = Size(1_000_000, 1e-4, 10_000, 0, 8192, 768, 12, 12, 0.1, 0.01, 30_522, length=512)
 LONGER = replace(BERT_BASE, steps=500_000, rate=6e-4, warmup=24_000)
 XLNET_BASE = replace(LONGER, rate=4e-4, warmup=40_000, vocab_size=32_000)  # XLNet-large's schedule

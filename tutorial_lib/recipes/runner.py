@@ -130,6 +130,7 @@ class Recipe(ABC):
         request = self.request
         size = self.sizes.current(request.scale)
         size = self.presets[request.preset].size if request.preset else size
+        size = replace(size, muon=False) if request.init else size
         if request.batch:
             unit: Any = {"batch_tokens" if size.batch_tokens else "batch": request.batch}
             size = replace(size, **unit)

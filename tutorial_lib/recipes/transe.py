@@ -1,4 +1,4 @@
-"""Lesson 13's TransE with a harder objective, on WordNet, on WN18RR or on a user's own graph."""
+"""Lesson 13's training, on WordNet, on WN18RR or on a user's own graph."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -32,8 +32,8 @@ SIZES = Sizes(  # `d_model` is the width of an entity's vector
 )  # fmt: skip
 FOR_ERNIE = Sizes(  # the narrower TransE of lessons 13 and 14
     quick=Size(20, 0.04, 5, batch=2048, d_model=16, held_out=20),
-    laptop=Size(700, 0.04, 10, batch=16384, d_model=48),
-    gpu=Size(6000, 0.02, 10, batch=65536, d_model=100),
+    laptop=Size(700, 0.02, 10, batch=8192, d_model=48),
+    gpu=Size(6000, 0.01, 10, batch=16384, d_model=100),
 )  # fmt: skip
 
 
@@ -102,7 +102,7 @@ class Vectors(Recipe):
 
     def objective(self, folder: Path) -> tuple[Objective, float]:
         self.facts = self.tokenizer.encode(self.splits.train)
-        return _true_and_false(WithNearMisses, self.model, self.facts, self.size, margin=0.7), 0
+        return _objective(self.model, self.facts, self.size), 0
 
     def score(self) -> Report:
         test = self.tokenizer.encode(self.splits.test[: self.size.held_out])
@@ -123,18 +123,16 @@ def _new_transe(names: Names, size: Size) -> TransE:
     return TransE(TransEConfig(len(names.entities), len(names.relations), size.d_model))
 
 
-def _true_and_false(
-    kind: type, model: TransE, facts: Tensor, size: Size, margin: float
-) -> Objective:
-    """`margin` is per sqrt(d). Two random points of the unit sphere are 1.13 sqrt(d) apart."""
-    batch = min(size.batch, 4 * len(facts))
-    return kind(facts, model.config.entities, batch, margin * model.config.d_entity**0.5)
+def _objective(model: TransE, facts: Tensor, size: Size) -> Objective:
+    """Two random points of the unit sphere are 1.13 sqrt(d) apart, and the margin is below that."""
+    margin = 0.7 * model.config.d_entity**0.5
+    return WithNearMisses(facts, model.config.entities, min(size.batch, 4 * len(facts)), margin)
 
 
 def entity_vectors(facts: Sequence[Fact], names: Names, scale: str | None = None) -> Tensor:
     """TransE's vectors, of the width that ERNIE reads. They are trained once, and then cached."""
     size, ids = FOR_ERNIE.current(scale), names.encode(facts)
-    key = digest([ids.tolist(), len(names.entities), size.on_record()])
+    key = digest([ids.tolist(), len(names.entities), size.on_record(), RIVALS])
     file = cache_folder() / "vectors" / f"{key}.safetensors"
     try:
         return load_file(file)["vectors"].clone()
@@ -143,7 +141,7 @@ def entity_vectors(facts: Sequence[Fact], names: Names, scale: str | None = None
     with torch.random.fork_rng([]):  # what follows draws the same numbers, cached or not
         torch.manual_seed(0)
         model = _new_transe(names, size)
-        objective = _true_and_false(TrueAndFalse, model, ids, size, margin=0.8)
+        objective = _objective(model, ids, size)
         try:
             Trainer(model, objective, size.plan(**Vectors.plan_options), name="TransE").run()
         except Paused:

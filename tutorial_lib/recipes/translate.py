@@ -23,7 +23,7 @@ from tutorial_lib.models.transformer import (
 )
 from tutorial_lib.progress import progress
 from tutorial_lib.recipes.findings import bleu, bleu_by_sentence, worst
-from tutorial_lib.recipes.runner import Preset, Recipe, Report, load_a
+from tutorial_lib.recipes.runner import Preset, Recipe, Report, Request, load_a
 from tutorial_lib.text import BPE
 from tutorial_lib.training import Callback, Size, Sizes, Trainer, evaluate, frequency_loss
 from tutorial_lib.training.checkpoints import State, detached_copy, flatten, unflatten
@@ -39,6 +39,7 @@ SIZES = Sizes(
     gpu=Size(8000, 1.5e-3, 800, batch_tokens=3000, d_model=256, layers=3, dropout=0.2,
              weight_decay=0.1, vocab_size=6000, length=40),
 )  # fmt: skip
+CAPTIONS = SIZES._replace(laptop=replace(SIZES.laptop, steps=1700))  # they are learned sooner
 BASE = Size(100_000, 7e-4, 4000, 0, 5000, 512, 6, 8, dropout=0.1, vocab_size=37_000, length=100)
 
 
@@ -71,10 +72,14 @@ class Snapshots(Callback):
 
 
 class Translate(Recipe):
-    task, corpora, sizes = "translate", ["comtrans"], SIZES
+    task, corpora, sizes = "translate", ["comtrans", "multi30k"], SIZES
     presets = {"transformer-base": Preset(BASE, 25_000)}
     most_epochs, fewest_steps = 100, 300
     plan_options = {"schedule": lambda peak, warmup, _: warm_up_and_decay(peak, warmup)}
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.sizes = CAPTIONS if request.data == "multi30k" else SIZES
 
     def read(self) -> Splits[SentencePair]:
         request, size = self.request, self.size
@@ -82,7 +87,7 @@ class Translate(Recipe):
             columns = request.source_column, request.target_column
             splits = own.pairs(request.own, *columns, request.encoding, MAX_BYTES)
         else:
-            splits = corpora.french_english()
+            splits = corpora.captions() if request.data == "multi30k" else corpora.french_english()
             short = [pair for pair in splits.train if longer_side(pair) <= size.length]
             splits = replace(splits, train=short)
         return splits.first(size.examples, size.held_out)

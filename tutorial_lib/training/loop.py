@@ -21,7 +21,7 @@ from tutorial_lib.progress import notice, progress
 from tutorial_lib.training import checkpoints, devices
 from tutorial_lib.training.checkpoints import load_weights
 from tutorial_lib.training.devices import to_device
-from tutorial_lib.training.speedups import compiled, fused
+from tutorial_lib.training.speedups import Muon, compiled, fused
 from tutorial_lib.training.team import ALONE, ProcessGroup
 
 CHECKPOINT_SECONDS = 30
@@ -52,7 +52,7 @@ def train(
 
 @dataclass(frozen=True)
 class Plan:
-    """How long and how fast to train, with AdamW."""
+    """How long and how fast to train, with AdamW or Muon."""
 
     steps: int
     rate: float | Callable[[int], float]  # a constant, or a function of the step counted from 1
@@ -64,6 +64,7 @@ class Plan:
     checks: int = 10  # how many times to score held-out data
     accumulate: int = 1  # how many batches each process puts into one update
     compile: bool = False  # slow first steps for faster later ones
+    muon: bool = False  # for the linear layers' matrices. AdamW still moves the other weights
 
     def rate_at(self, step: int) -> float:
         return self.rate(step) if callable(self.rate) else self.rate
@@ -87,13 +88,16 @@ class Scored(nn.Module):
         return self.objective.losses(self.model, batch)
 
 
-def adamw(model: nn.Module, plan: Plan) -> torch.optim.Optimizer:
+def optimizer_for(model: nn.Module, plan: Plan) -> torch.optim.Optimizer:
     learning = [p for p in model.parameters() if p.requires_grad]
+    linear = {m.weight for m in model.modules() if plan.muon and isinstance(m, nn.Linear)}
     groups = [
-        {"params": [p for p in learning if p.dim() > 1], "weight_decay": plan.weight_decay},
+        {"params": [p for p in learning if p.dim() > 1 and p not in linear]},
         {"params": [p for p in learning if p.dim() <= 1], "weight_decay": 0.0},
+        {"params": [p for p in learning if p in linear]},
     ]
-    return torch.optim.AdamW(groups, betas=plan.betas, eps=plan.eps, fused=True)
+    kind = Muon if plan.muon else torch.optim.AdamW
+    return kind(groups, betas=plan.betas, eps=plan.eps, weight_decay=plan.weight_decay, fused=True)
 
 
 class Updater:
@@ -113,7 +117,7 @@ class Updater:
         self.team = team
         self.device = device_of(model)
         self.dtype = dtype
-        self.optimizer: Any = adamw(model, plan)
+        self.optimizer: Any = optimizer_for(model, plan)
         # Small gradients underflow in float16, so there the loss is scaled up first.
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=dtype == torch.float16)
         self.diverged = torch.zeros((), dtype=torch.bool, device=self.device)

@@ -32,6 +32,7 @@ class Size:
     model: str = ""  # a published encoder to start from
     frozen: int = 0  # how many of its layers, from the bottom, do not train
     aggregators: int = 0  # how many of them, from the top, ERNIE turns into aggregators
+    muon: bool = False  # it suits new weights, and costs too much on a large model
 
     @property
     def d_ff(self) -> int:
@@ -49,14 +50,15 @@ class Size:
     def plan(self, seed: int = 0, schedule: Callable = triangle, **more: Any) -> Plan:
         """The warm-up takes a quarter of the steps at most."""
         rate = schedule(self.rate, min(self.warmup, self.steps // 4), self.steps)
-        return Plan(self.steps, rate, weight_decay=self.weight_decay, seed=seed, **more)
+        more = {"weight_decay": self.weight_decay, "muon": self.muon} | more
+        return Plan(self.steps, rate, seed=seed, **more)
 
     def on_record(self) -> dict[str, Any]:
         """As run.json and a study's file have it, with one batch and one number of layers."""
         sizes = asdict(self)
         sizes["batch"] += sizes.pop("batch_tokens")
         sizes["layers"] = sizes.pop("aggregators") or self.layers
-        return sizes
+        return {name: size for name, size in sizes.items() if name != "muon" or size}
 
 
 class Sizes(NamedTuple, Generic[T]):

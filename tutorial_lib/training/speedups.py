@@ -1,16 +1,58 @@
-"""Faster ways to run a model, put on from outside and taken off again."""
+"""More learning in the same time: a better optimiser, and quicker equals of a model's parts."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from tutorial_lib.core import FeedForward
 from tutorial_lib.core.attention import attention, fused_attention
 from tutorial_lib.edits import Reader, hook_count
+from tutorial_lib.numerics import ONEDNN, quick_products
+
+
+def orthogonalised(x: Float[Tensor, "matrix row column"]) -> Float[Tensor, "matrix row column"]:
+    """Each matrix with all its singular values brought near to 1, by Newton-Schulz steps."""
+    if x.shape[1] > x.shape[2]:
+        return orthogonalised(x.mT).mT
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+class Muon(torch.optim.AdamW):
+    """Muon for the last group of weights (https://kellerjordan.github.io/posts/muon/).
+
+    `torch.optim.Muon` works in bfloat16, which most CPUs lack, and cannot skip a bad step.
+    """
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        group = self.param_groups[-1]
+        fine = vars(self)["found_inf"] == 0  # the loop sets it, and then nothing may move
+        by_shape: dict[torch.Size, dict[Tensor, Tensor]] = defaultdict(dict)
+        for weight in (weight for weight in group["params"] if weight.grad is not None):
+            state = self.state[weight]
+            if not state:
+                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+            gradient, weight.grad = weight.grad.where(fine, state["momentum"]), None
+            momentum = state["momentum"].lerp_(gradient, 0.05)
+            by_shape[weight.shape][weight] = gradient.lerp(momentum, 0.95)  # Nesterov's step
+        for shape, wishes in by_shape.items():
+            scale = 0.2 * math.sqrt(max(shape))  # to the size of AdamW's moves, so one rate serves
+            moves = scale * orthogonalised(torch.stack([*wishes.values()]))
+            for weight, move in zip(wishes, moves, strict=True):
+                weight.sub_(
+                    move.add_(weight, alpha=group["weight_decay"]) * fine, alpha=group["lr"]
+                )
+        super().step()  # which passes over the weights whose gradients we took
 
 
 def quick_attention(
@@ -64,7 +106,7 @@ def _swapped(swaps: list[tuple[nn.Module, str, Any]]) -> Iterator[None]:
 
 @contextmanager
 def fused(model: nn.Module) -> Iterator[None]:
-    """Put quicker equals in place of `attention` and of GELU. A learner's own are left alone."""
+    """Put quicker equals in place of `attention`, GELU and products. A learner's own code stays."""
     swaps: list[tuple[nn.Module, str, Any]] = []
     reader = Reader()
     for module in model.modules():
@@ -73,7 +115,8 @@ def fused(model: nn.Module) -> Iterator[None]:
             swaps.append((module, "attend", quick_attention))
         if own.get("activation") is nn.functional.gelu and _reads_input_once(module, reader):
             swaps.append((module, "activation", gelu_in_place))
-    with _swapped(swaps):
+    is_ours = any(hasattr(module, "attend") for module in model.modules())
+    with _swapped(swaps), quick_products() if ONEDNN and is_ours else nullcontext():
         yield
 
 
