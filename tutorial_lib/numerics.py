@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 
 import torch
+from jaxtyping import Float
 from torch import Tensor, nn
 
 VECTOR_FUNCTIONS = ("cos", "erf", "exp", "log", "log2", "sin", "sqrt", "tan", "tanh")
@@ -42,6 +43,17 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 * MB)  # larger blocks still go back at once
         libc.mallopt(M_TRIM_THRESHOLD, 512 * MB)  # and so does more spare memory than this
+
+
+def orthogonalised(x: Float[Tensor, "matrix row column"]) -> Float[Tensor, "matrix row column"]:
+    """Each matrix with all its singular values brought near to 1, by Newton-Schulz steps."""
+    if x.shape[1] > x.shape[2]:
+        return orthogonalised(x.mT).mT
+    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
 
 
 def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

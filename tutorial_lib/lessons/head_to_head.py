@@ -18,6 +18,7 @@ from tutorial_lib.data import corpora, labelled
 from tutorial_lib.data.readers import TaggedSentence
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
+from tutorial_lib.lessons import stream_and_windows
 from tutorial_lib.lessons.scaling_up import step_flops
 from tutorial_lib.models import BertConfig, Framed, PseudoMaskedLM, corrupt, new_model
 from tutorial_lib.models.finetuning import (
@@ -31,15 +32,16 @@ from tutorial_lib.models.finetuning import (
 from tutorial_lib.models.xlnet.streams import context_first, for_each_row, stream_mask
 from tutorial_lib.progress import quiet
 from tutorial_lib.recipes import look_up_tags
-from tutorial_lib.recipes.pretraining import stream_of
 from tutorial_lib.text import Tokenizer, markers_of, train_wordpiece
 from tutorial_lib.training import Size, Sizes, Trainer, accuracy, evaluate, frequency_loss
 
 SIZES = Sizes(  # `steps` of masked tokens are the budget. Other objectives get as many FLOPs
-    quick=Size(24, 3e-3, 4, batch_tokens=256, d_model=64, vocab_size=400, length=32, examples=1000),
-    laptop=Size(500, 3e-3, 50, batch_tokens=1024, d_model=128, vocab_size=2000, length=32),
+    quick=Size(24, 3e-3, 4, batch_tokens=256, d_model=64, vocab_size=400, length=32, examples=1000,
+               muon=True),
+    laptop=Size(600, 6e-3, 50, batch_tokens=1024, d_model=128, vocab_size=2000, length=32,
+                muon=True),
     gpu=Size(4000, 1e-3, 200, batch_tokens=4096, d_model=256, layers=4, dropout=0.1,
-             vocab_size=4000, length=64),
+             vocab_size=4000, length=64, muon=True),
 )  # fmt: skip
 EXAM = Sizes(  # `examples` are tagged sentences
     quick=Size(4, 1e-3, 1, batch=8, examples=40, held_out=100),
@@ -187,11 +189,13 @@ class Exam:
     def __init__(
         self,
         tokenizer: Tokenizer,
-        length: int,
+        stream: Int[Tensor, " token"],  # what pretraining reads
+        unseen: Int[Tensor, "window length"],  # and more of its kind, for the gaps
         scale: str | None = None,
         sentences: Splits[TaggedSentence] | None = None,
     ) -> None:
-        self.tokenizer, self.length, self.size = tokenizer, length, EXAM.current(scale)
+        self.tokenizer, self.stream, self.unseen = tokenizer, stream, unseen
+        self.length, self.size = unseen.shape[1], EXAM.current(scale)
         self.ids = markers_of(tokenizer).mask, len(tokenizer)
         news, few = sentences or labelled.dutch_tags("parts of speech"), self.size.examples or 0
         self.few, many = news.train[:few], news.train[: 20 * few]
@@ -211,11 +215,11 @@ class Exam:
         scores = {
             TAGS: self._accuracy(model, seed),
             NEXT_TOKEN: self.next_token_loss(model, writing, seed),
-            GAP: self._loss(model, lambda text: gap_slots(name, self._gap(text))),
+            GAP: self._loss(model, self.unseen, lambda text: gap_slots(name, self._gap(text))),
         }
         if name == "masked":
             passes = (partial(self._one_pass, known) for known in range(GAP_LENGTH))
-            scores[GAP_IN_PASSES] = fmean(self._loss(model, slots_of) for slots_of in passes)
+            scores[GAP_IN_PASSES] = fmean(self._loss(model, self.unseen, one) for one in passes)
         return scores
 
     def baselines(self) -> dict[str, float]:
@@ -223,16 +227,17 @@ class Exam:
         looked_up = look_up_tags(self.few, [sentence.words for sentence in self.held_out])
         wanted = [tag for sentence in self.held_out for tag in sentence.tags]
         train, test = self.texts
-        asked = {NEXT_TOKEN: test[:, 1:], GAP: test.gather(1, self._gap(test).targets)}
-        losses = {
-            task: frequency_loss(train.flatten(), x, self.ids[1]) for task, x in asked.items()
+        in_gaps = self.unseen.gather(1, self._gap(self.unseen).targets)
+        return {
+            TAGS: accuracy([tag for tags in looked_up for tag in tags], wanted),
+            NEXT_TOKEN: frequency_loss(train.flatten(), test[:, 1:], self.ids[1]),
+            GAP: frequency_loss(self.stream, in_gaps, self.ids[1]),
         }
-        return {TAGS: accuracy([tag for tags in looked_up for tag in tags], wanted), **losses}
 
     def next_token_loss(self, model: Any, lay_out: Callable, seed: int = 0) -> float:
         writer = copy.deepcopy(model)
         self._fine_tune(writer, Contestant(lay_out, self.texts[0], self.size.batch, self.ids), seed)
-        return self._loss(writer, lambda text: lay_out(self._gap(text)))
+        return self._loss(writer, self.texts[1], lambda text: lay_out(self._gap(text)))
 
     def _gap(self, text: Tensor, known: int = 0) -> Draw:
         """The tokens in the middle of each window, one to a step, less the first `known`."""
@@ -244,10 +249,10 @@ class Exam:
         slots = masked(self._gap(text, known))
         return slots._replace(read_at=slots.read_at[:, :1], labels=slots.labels[:, :1])
 
-    def _loss(self, model: Any, slots_of: Callable[[Tensor], Slots]) -> float:
+    def _loss(self, model: Any, windows: Tensor, slots_of: Callable[[Tensor], Slots]) -> float:
         torch.manual_seed(0)  # the same orders of targets for every model
-        batches = (slots_of(part)._asdict() for part in self.texts[1].split(64))
-        return evaluate(model, Contestant(masked, self.texts[1], 0, self.ids), batches)["loss"]
+        batches = (slots_of(part)._asdict() for part in windows.split(64))
+        return evaluate(model, Contestant(masked, windows, 0, self.ids), batches)["loss"]
 
     def _tagged(self, sentences: Sequence[TaggedSentence]) -> list[Example]:
         subwords: list[LabelledToken] = []
@@ -296,11 +301,11 @@ class ObjectivesStudy:
     def __init__(self, scale: str | None = None) -> None:
         self.sizes = {name: sizes.current(scale) for name, sizes in self.tables.items()}
         self.size = size = self.sizes["long_contest"]
-        texts = corpora.dutch().train[: size.examples]
-        tokenizer = train_wordpiece(texts, size.vocab_size)
-        self.stream = stream_of(texts, tokenizer)
+        text = corpora.dutch().first(size.examples, size.examples)
+        tokenizer = train_wordpiece(text.train, size.vocab_size)
+        self.stream, unseen = stream_and_windows(text, tokenizer, size.length)
         self.config = size.config(BertConfig, len(tokenizer), max_length=size.length)
-        self.exam = Exam(tokenizer, size.length, scale)
+        self.exam = Exam(tokenizer, self.stream, unseen, scale)
 
     def parts(self, seed: int) -> Iterator[tuple[str, Callable[[], dict[str, float]]]]:
         for name in [*LAYOUTS, NONE]:

@@ -63,7 +63,7 @@ PMLM = Sizes(  # `examples` are whole stories
     replace(
         QUICK, steps=30, rate=3e-3, batch_tokens=256, vocab_size=400, examples=100, held_out=20
     ),
-    replace(LAPTOP, batch_tokens=1024, vocab_size=1000, examples=2500),
+    replace(LAPTOP, steps=800, batch_tokens=1024, vocab_size=1000, examples=2500),
     replace(GPU, vocab_size=2000),
 )
 BERT_BASE = Size(1_000_000, 1e-4, 10_000, 0, 8192, 768, 12, 12, 0.1, 0.01, 30_522, length=512)

@@ -39,7 +39,7 @@ SIZES = Sizes(
     gpu=Size(8000, 1.5e-3, 800, batch_tokens=3000, d_model=256, layers=3, dropout=0.2,
              weight_decay=0.1, vocab_size=6000, length=40),
 )  # fmt: skip
-CAPTIONS = SIZES._replace(laptop=replace(SIZES.laptop, steps=1700))  # they are learned sooner
+CAPTIONS = SIZES._replace(laptop=replace(SIZES.laptop, steps=1600))  # they are learned sooner
 BASE = Size(100_000, 7e-4, 4000, 0, 5000, 512, 6, 8, dropout=0.1, vocab_size=37_000, length=100)
 
 

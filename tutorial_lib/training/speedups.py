@@ -7,24 +7,12 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
-from jaxtyping import Float
 from torch import Tensor, nn
 
 from tutorial_lib.core import FeedForward
 from tutorial_lib.core.attention import attention, fused_attention
 from tutorial_lib.edits import Reader, hook_count
-from tutorial_lib.numerics import ONEDNN, quick_products
-
-
-def orthogonalised(x: Float[Tensor, "matrix row column"]) -> Float[Tensor, "matrix row column"]:
-    """Each matrix with all its singular values brought near to 1, by Newton-Schulz steps."""
-    if x.shape[1] > x.shape[2]:
-        return orthogonalised(x.mT).mT
-    x = x / x.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(5):
-        gram = x @ x.mT
-        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+from tutorial_lib.numerics import ONEDNN, orthogonalised, quick_products
 
 
 class Muon(torch.optim.AdamW):

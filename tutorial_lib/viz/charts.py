@@ -102,6 +102,7 @@ def lines(
             line.set(linestyle=(0, (2, 3)), markerfacecolor="none", markersize=8)
         if len(runs) > 1:
             axes.fill_between(xs, runs.min(0), runs.max(0), fc=line.get_color(), alpha=0.18)
+    axes.locator_params(axis="x", integer=bool((xs % 1 == 0).all()))
     for name, axis in (("x", axes.xaxis), ("y", axes.yaxis)):
         if name in log:
             axes.set(**{f"{name}scale": "log"})
