@@ -85,8 +85,8 @@ def result_of(tmp_path, monkeypatch):
         ),
         (  # one that the shortcuts have to notice
             "06",
-            "trainer.run()",
-            'trainer.history.losses["loss"][-1]',
+            'name="as is"',
+            'curve.runs["as is"].losses["loss"][-1]',
             ("self.norm(nn.functional.gelu(", "3 * self.norm(nn.functional.gelu("),
         ),
     ],
