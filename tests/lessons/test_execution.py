@@ -70,9 +70,9 @@ def digest_with(tmp_path, file, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new", "is_stale"),
     [
-        ("recipes/pretraining.py", "laptop=Size(5000,", "laptop=Size(200,", True),
+        ("recipes/pretraining.py", "1000, 6e-3, 100,", "200, 6e-3, 100,", True),
         ("training/loop.py", "clip: float = 1.0", "clip: float = 9.0", True),  # never shown
-        ("recipes/pretraining.py", "quick=Size(30,", "quick=Size(31,", False),
+        ("recipes/pretraining.py", "QUICK = Size(40,", "QUICK = Size(41,", False),
         ("models/transe.py", ".abs().sum(dim=-1)", ".square().sum(dim=-1)", False),
     ],
 )

@@ -44,7 +44,7 @@ from tutorial_lib.training import Size, Sizes, evaluate, frequency_loss, to_devi
 
 SIZES = Sizes(  # `examples` are documents, and `held_out` are batches
     quick=Size(4, 5e-4, 1, batch=8, model=MINILM, length=32, examples=4, held_out=1, aggregators=2),
-    laptop=Size(240, 5e-4, 20, batch=16, model=MINILM, length=32, examples=90, held_out=25,
+    laptop=Size(160, 8e-4, 20, batch=16, model=MINILM, length=32, examples=90, held_out=25,
                 aggregators=2),
     gpu=Size(2000, 5e-4, 100, batch=64, model=MINILM, length=64, held_out=25, aggregators=3),
 )  # fmt: skip

@@ -32,8 +32,8 @@ SIZES = Sizes(  # `d_model` is the width of an entity's vector
 )  # fmt: skip
 FOR_ERNIE = Sizes(  # the narrower TransE of lessons 13 and 14
     quick=Size(20, 0.04, 5, batch=2048, d_model=16, held_out=20),
-    laptop=Size(700, 0.02, 10, batch=8192, d_model=48),
-    gpu=Size(6000, 0.01, 10, batch=16384, d_model=100),
+    laptop=Size(600, 0.08, 10, batch=16384, d_model=48),
+    gpu=Size(3000, 0.04, 10, batch=65536, d_model=100),
 )  # fmt: skip
 
 
