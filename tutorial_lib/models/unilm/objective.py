@@ -50,7 +50,7 @@ def hidden_pair(window: list[int], special: SpecialTokens, rng: random.Random) -
 
 
 def slot_losses(model: PseudoMaskedLM, batch: Batch) -> dict[str, Float[Tensor, " target"]]:
-    """One pass, and each masked token's loss at its [M] and at its [P]: equations 1 and 4."""
+    """One pass, and each masked token's loss at its [M] and at its [P]."""
     states = model.encoder(*slot_inputs(batch))
     rows = batch["rows"]
     # The text comes first in a row, so the column of an [M] is simply its position.
