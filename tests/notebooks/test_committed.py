@@ -127,8 +127,8 @@ def test_a_lesson_imports_from_few_modules_and_only_its_own_content(name):
 
 def test_the_recorded_runs_fit_the_time_budget():
     seconds = {name: lesson.metadata[RUN_KEY]["seconds"] for name, lesson in LESSONS.items()}
-    assert {name: s for name, s in seconds.items() if s > (60 if name == "00_tour" else 480)} == {}
-    assert statistics.median(seconds.values()) < 240
+    assert {name: s for name, s in seconds.items() if s > (60 if name == "00_tour" else 300)} == {}
+    assert statistics.median(seconds.values()) < 150
 
 
 @each_lesson

@@ -14,6 +14,7 @@ from tutorial_lib.core.hooks import only_last_rows, states_at
 from tutorial_lib.lessons.scaling_up import flops_of, peak_bytes
 from tutorial_lib.models.gpt import continue_cached
 from tutorial_lib.models.gpt_inference import continue_all
+from tutorial_lib.numerics import prepared_linear
 from tutorial_lib.tools.benchmark import TINY
 from tutorial_lib.training.speedups import fused, quick_attention
 
@@ -87,6 +88,8 @@ def test_flat_decoding_stops_at_the_last_position(gpt):
 
 def test_the_meters_on_work_that_is_counted_by_hand():
     assert flops_of(lambda: torch.ones(3, 5) @ torch.ones(5, 7)) == 2 * 3 * 5 * 7
+    prepared = prepared_linear(torch.ones(7, 5), None, rows=3)
+    assert flops_of(lambda: prepared(torch.ones(3, 1, 5))) == 2 * 3 * 5 * 7
     assert 4000 <= peak_bytes(lambda: [len(torch.ones(1000)) for _ in range(9)]) < 5000
     q, attend = torch.randn(2, 3, 5, 8), nn.functional.scaled_dot_product_attention
     assert flops_of(lambda: attend(q, q, q)) == flops_of(lambda: q @ q.mT @ q)

@@ -20,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tutorial_lib.checks import add_exercise
 from tutorial_lib.core import Objective, device_of
 from tutorial_lib.errors import CourseError
+from tutorial_lib.numerics import ONEDNN
 from tutorial_lib.training import Size, Sizes, pick_device, to_device
 
 Work = Callable[[], Any]
@@ -76,12 +77,14 @@ def _attention_flops(q: Any, k: Any, v: Any, *_: Any, **__: Any) -> int:
 def flops_of(work: Work) -> int:
     """The multiplications and additions in all the matrix products that `work` does."""
     kernel = "_scaled_dot_product_flash_attention_for_cpu"  # torch has no formula for this one
-    formulas = {
+    formulas: dict[Any, Callable] = {
         getattr(torch.ops.aten, kernel): _attention_flops,
         getattr(torch.ops.aten, f"{kernel}_backward"): lambda _, *qkv, **__: (
             2 * _attention_flops(*qkv)
         ),
     }
+    if ONEDNN:
+        formulas[torch.ops.mkldnn._linear_pointwise] = lambda x, w, *_, **__: 2 * x.numel() * w[0]
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         work()
     return counter.get_total_flops()

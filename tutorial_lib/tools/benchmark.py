@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -24,6 +25,7 @@ from tutorial_lib.models.unilm.objective import PseudoMasked
 from tutorial_lib.models.xlnet.model import PermutationLM, XLNet
 from tutorial_lib.models.xlnet.objective import PermutedWords
 from tutorial_lib.models.xlnet.streams import XLNetConfig
+from tutorial_lib.numerics import ONEDNN, quick_products
 from tutorial_lib.progress import progress
 from tutorial_lib.text import WordPiece
 from tutorial_lib.text.vocabulary import SPECIAL_TOKENS
@@ -206,11 +208,13 @@ def batch_share(rounds: int, model: nn.Module, objective: Objective) -> float:
 def machine() -> dict[str, Any]:
     device = pick_device()
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    with quick_products() if ONEDNN else nullcontext():
+        best_rate = product_rate(training_dtype(device))
     return {
         "device": f"{device} ({name})",
         "threads": torch.get_num_threads(),
         "precision": str(training_dtype(device)).removeprefix("torch."),
-        "product_rate": product_rate(training_dtype(device)),
+        "product_rate": best_rate,
         **{package: metadata.version(package) for package in ("torch", "transformers")},
     }
 
