@@ -7,14 +7,14 @@ from tutorial_lib.data.splits import identity
 
 STORY = """ACME &lt;ACM> BUYS MILL
   Acme Inc &lt;ACM.N> said it
-  bought &lt;Old Mill Ltd>.
+  bought &lt;Old Mill &amp; Co>.
       Shr 10 cts vs 8 cts.
       It gave no price.
 """
 
 
 def test_a_story_keeps_its_prose_and_loses_its_tables_and_tickers():
-    text = "Acme Inc said it bought Old Mill Ltd. It gave no price."
+    text = "Acme Inc said it bought Old Mill & Co. It gave no price."
     assert reuters.parse_story(STORY, ["acq"]) == (text, "acme buys mill", ["acq"])
 
 

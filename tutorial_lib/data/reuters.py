@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from typing import NamedTuple
+from xml.sax.saxutils import unescape
 
 from tutorial_lib.data.corpora import SentencePair
 from tutorial_lib.data.downloads import fetch
@@ -26,7 +27,7 @@ def _plain(text: str) -> str:
 
 def parse_story(raw: str, topics: list[str]) -> Story | None:
     """The paragraphs of prose. None for a table of earnings, or a flash that is all headline."""
-    headline, _, body = raw.replace("&lt;", "<").partition("\n")
+    headline, _, body = unescape(raw).partition("\n")
     paragraphs = re.split(r"\n {6}", body.strip())
     prose = [p for p in paragraphs if p.rstrip().endswith((".", '"')) and not _TABLE.search(p)]
     if prose[:1] != paragraphs[:1] or prose[0].isupper() or not headline.strip():
