@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -23,6 +25,7 @@ STAMP = VENV / "installed.txt"  # written last, so that a broken-off install is 
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 CONSTRAINTS = ROOT / "constraints.txt"
 TORCH_BUILDS = "https://download.pytorch.org/whl/"
+LONGEST_ROOT = 259 - len("/.venv/Lib/site-packages/") - 173  # torch's longest file name
 
 
 def fingerprint() -> str:
@@ -31,24 +34,69 @@ def fingerprint() -> str:
     return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def nvidia_card() -> str | None:
-    """What the driver says of the first card, as "compute capability, driver version"."""
+def nvidia_card() -> tuple[float, int] | None:
+    """The first card's compute capability, and its driver's major version."""
     if not shutil.which("nvidia-smi"):
         return None
     query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
     answer = subprocess.run(query, capture_output=True, encoding="utf-8", errors="replace")
-    return answer.stdout if answer.returncode == 0 else None
+    found = re.match(r"(\d+\.\d+), (\d+)", answer.stdout)  # a very old driver cannot tell
+    return (float(found[1]), int(found[2])) if found else (0.0, 0)
 
 
-def torch_build(system: str, card: str | None) -> str | None:
-    """Which of PyTorch's own builds to prefer, or None where pip's default is right."""
-    if system == "linux" and card is None:
-        return "cpu"  # the default would bring gigabytes of CUDA libraries
-    if system == "win32" and card is not None:  # the default has no CUDA
-        numbers = [float(number) for number in re.findall(r"\d+\.\d+", card)]
-        recent = len(numbers) >= 2 and numbers[0] >= 7.5 and numbers[1] >= 580
-        return "cu130" if recent else "cu126"
-    return None
+def torch_build(system: str, card: tuple[float, int] | None) -> tuple[str, str]:
+    """Which of PyTorch's own builds to take ("" for pip's default), and any warning.
+
+    uv's --torch-backend=auto goes by the driver alone, and so fails on cards before Turing.
+    """
+    if system == "darwin":
+        return "", ""
+    capability, driver = card or (0.0, 0)
+    if capability >= 7.5 and driver >= 580:
+        return "cu130" if system == "win32" else "", ""  # Windows's default has no CUDA
+    if 5.0 <= capability <= 9.0 and driver >= 528:
+        return "cu126", ""
+    if 0 < capability < 5.0:
+        return "cpu", "Your NVIDIA card is too old for PyTorch, so the course will use the CPU."
+    advice = "Your NVIDIA driver is too old or not running, so the course will use the CPU."
+    return "cpu", f"{advice} To use the card, update it and delete .venv." if card else ""
+
+
+def torch_pin(system: str) -> str:
+    """The tested version, or the last that a Mac has before macOS 14."""
+    if system == "darwin" and int(platform.mac_ver()[0].split(".")[0]) < 14:
+        return "torch==2.11.0"
+    return next(pin for pin in CONSTRAINTS.read_text("utf-8").split() if pin.startswith("torch=="))
+
+
+def long_paths_allowed() -> bool:
+    if sys.platform != "win32":
+        return True
+    import ctypes
+
+    return bool(ctypes.windll.ntdll.RtlAreLongPathsEnabled() & 1)
+
+
+def obstacle() -> str:
+    """Why no torch that the course can use would install here, and the way on. Or ""."""
+    built_for = sysconfig.get_platform()
+    if sys.platform == "darwin" and platform.machine() != "arm64":
+        return (
+            "This Python is for Intel Macs, for which pip has no PyTorch after 2.2. On a Mac with "
+            "an Apple chip, install Python from python.org. On an Intel Mac, use environment.yml "
+            "or Google Colab, as docs/setup.md describes."
+        )
+    if sys.platform == "win32" and built_for != "win-amd64":
+        return (
+            f"This Python is for {built_for}, for which pip has no PyTorch. Install python.org's "
+            '"Windows installer (64-bit)", which also runs on ARM, and start this with that one.'
+        )
+    if len(str(ROOT)) > LONGEST_ROOT and not long_paths_allowed():
+        return (
+            f"This folder's path has {len(str(ROOT))} characters. Beyond {LONGEST_ROOT}, some of "
+            "PyTorch's files pass Windows's limit. Move the folder to a place such as C:\\course."
+        )
+    return ""
 
 
 def succeeds(*command: str | Path, quietly: bool = False) -> bool:
@@ -61,13 +109,17 @@ def succeeds(*command: str | Path, quietly: bool = False) -> bool:
 
 
 def install() -> None:
-    print("Setting up .venv. This takes a few minutes, once.", file=sys.stderr, flush=True)
+    if cause := obstacle():
+        sys.exit(cause)
+    build, warning = torch_build(sys.platform, nvidia_card())
+    print(f"{warning}\nSetting up .venv. This takes a few minutes, once.".strip(), file=sys.stderr)
     usable = succeeds(PYTHON, "-m", "pip", "--version", quietly=True)
     if not usable and not succeeds(sys.executable, "-m", "venv", "--clear", VENV):
         sys.exit("Could not make .venv. On Debian or Ubuntu: sudo apt install python3-venv")
+    pins = re.sub(r"(?m)^torch==\S+", torch_pin(sys.platform), CONSTRAINTS.read_text("utf-8"))
+    (VENV / "constraints.txt").write_text(pins, encoding="utf-8")
     pip = [str(PYTHON), "-m", "pip", "install", "--disable-pip-version-check"]
-    pip += ["--constraint", CONSTRAINTS.name]
-    build = torch_build(sys.platform, nvidia_card())
+    pip += ["--constraint", ".venv/constraints.txt"]
     if build:
         source = ["--index-url", TORCH_BUILDS + build, "--retries", "1", "--timeout", "20"]
         if not succeeds(*pip, "--no-deps", *source, "torch"):

@@ -14,7 +14,7 @@ from tutorial_lib.edits import Reader
 from tutorial_lib.files import digest
 from tutorial_lib.progress import in_notebook, notice
 from tutorial_lib.training.checkpoints import detached_copy
-from tutorial_lib.training.loop import Host, Paused, Trainer
+from tutorial_lib.training.loop import FREE_THE_CARD, Host, OutOfMemory, Paused, Trainer
 
 
 def identity(trainer: Trainer) -> tuple:
@@ -82,7 +82,10 @@ class Notebook(Host):
         trainer.score_held_out()
 
     def finish(self, result: Any) -> None:
-        if self.pause or isinstance(getattr(result, "error_in_exec", None), KeyboardInterrupt):
+        error = getattr(result, "error_in_exec", None)
+        if isinstance(error, torch.OutOfMemoryError):  # outside training, which has its own advice
+            notice(f"The GPU ran out of memory. {FREE_THE_CARD}")
+        if self.pause or isinstance(error, KeyboardInterrupt | OutOfMemory):
             self.cells[self.code] = self.runs
         if self.pause and result is not None and result.success:
             result.error_in_exec = self.pause  # so that "Run All" stops here

@@ -81,7 +81,8 @@ def rotate(x, positions):
 
 def rotary_attention(q, k, v, mask, turn):
     keys, queries = k.size(-2), q.size(-2)
-    q, k = turn(q, torch.arange(keys - queries, keys)), turn(k, torch.arange(keys))
+    places = torch.arange(keys).to(k.device)
+    q, k = turn(q, places[keys - queries :]), turn(k, places)
     return masked_softmax(q @ k.mT / math.sqrt(q.size(-1)), mask) @ v
 
 

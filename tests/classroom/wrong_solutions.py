@@ -84,6 +84,7 @@ WRONG = {
     ],
     "rotate": [
         ("angles.sin()", "-angles.sin()", "clockwise"),
+        (", device=x.device", "", "On a GPU"),
         ("torch.arange(0, d, 2,", "torch.arange(0, d // 2,", "exponent"),
         ("positions[:, None]", "torch.arange(len(positions))[:, None]", "positions given"),
         (
@@ -93,6 +94,7 @@ WRONG = {
         ),
     ],
     "rotary_attention": [
+        (", device=k.device", "", "On a GPU"),
         ("positions[-q.shape[-2] :]", "positions[: q.shape[-2]]", "last positions"),
         (", v, mask)\n", ", turn(v, positions), mask)\n", "values too"),
         (", v, mask)\n", ", v)\n", "mask is ignored"),

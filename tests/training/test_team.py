@@ -1,6 +1,8 @@
 """Several batches in one update, from one process or from two."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import fixtures
@@ -11,7 +13,7 @@ from safetensors.torch import load_file
 
 import tutorial_lib
 from tutorial_lib.core.objective import Loss, Objective
-from tutorial_lib.lessons.scaling_up import torchrun
+from tutorial_lib.lessons.scaling_up import launch
 from tutorial_lib.recipes.pretraining import OwnStretch
 from tutorial_lib.tools.benchmark import TINY
 from tutorial_lib.tools.doctor import write_samples
@@ -24,7 +26,8 @@ def of_team(tmp_path_factory):
     folder = tmp_path_factory.mktemp("team")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(Path(fixtures.__file__).parent))
-        torchrun(2, team_work.__file__, folder)
+        patch.setenv("USE_LIBUV", "0")  # as on Windows
+        launch(2, team_work.__file__, folder)
     return lambda name, rank=0: load_file(folder / f"{name} {rank}.safetensors")
 
 
@@ -112,9 +115,18 @@ def test_each_process_reads_on_through_its_own_stretch():
     )
 
 
+def test_when_one_process_fails_the_other_does_not_wait_for_it():
+    program = "import os, time; assert os.environ['RANK'] == '0', 'the cause'; time.sleep(9999)"
+    with pytest.raises(tutorial_lib.CourseError, match="AssertionError: the cause"):
+        launch(2, "-c", program)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="torchrun needs libuv")
 def test_the_command_runs_under_torchrun_and_reports_once(tmp_path, course):
     arguments = "train", "xlnet", *write_samples(tmp_path)["xlnet"], "--steps", 6, "--out", "model"
-    done = torchrun(2, "-m", "tutorial_lib", *arguments, "--json")
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", 2
+    command = *torchrun, "--local-addr", "127.0.0.1", "-m", "tutorial_lib", *arguments, "--json"
+    done = subprocess.run(list(map(str, command)), capture_output=True, encoding="utf-8")
     assert json.loads(done.stdout)["metrics"]["loss"] > 0 and done.stderr.count("Training on") == 1
     assert tutorial_lib.load("model")[0].bias.any()
     assert "other settings (processes)" in course(*arguments, status=2)

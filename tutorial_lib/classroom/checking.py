@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tutorial_lib.checks import brief, same
+from tutorial_lib.checks import PretendGPU, brief, same
 
 SEED_VARIABLE = "COURSE_SEED"
 MORE = "Grading has more: hidden checks try other inputs, so read the question once again."
@@ -150,6 +150,17 @@ def untouched(function: Callable, *arguments: Any) -> Any:
     result = function(*given)
     expect(all(map(_alike, given, arguments)), "Your function changes its arguments. Use a copy.")
     return result
+
+
+def on_any_device(function: Callable, *arguments: Any) -> None:
+    """Try it as if its arguments were on a GPU, as they are in the experiment if there is one."""
+    try:
+        with PretendGPU([]) as gpu:
+            gpu.hand_over(function(*arguments))
+    except RuntimeError as error:
+        if "On a GPU" in str(error):
+            raise Mistake(f"{error} Give each new tensor the `device` of an argument.") from None
+        raise
 
 
 def grid(*rows: str) -> Tensor:

@@ -8,9 +8,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
+import torch
 import typer
 
 from tutorial_lib.errors import CourseError
+from tutorial_lib.training.loop import FREE_THE_CARD
 
 app = typer.Typer(
     help="Who Sees What: build the Transformer and its descendants from scratch.",
@@ -51,4 +53,7 @@ def main() -> None:
         app(prog_name="course")
     except (CourseError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except torch.OutOfMemoryError:  # outside training, which has its own advice
+        print(f"Error: The GPU ran out of memory. {FREE_THE_CARD}", file=sys.stderr)
         sys.exit(2)

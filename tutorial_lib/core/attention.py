@@ -121,4 +121,4 @@ def fused_attention(
     sees_something = mask.any(dim=-1, keepdim=True)
     opened = mask | ~sees_something
     combined = opened if bias is None else torch.where(opened, bias, -math.inf)
-    return fused(q, k, v, combined) * sees_something
+    return fused(q, k, v, combined.contiguous()) * sees_something  # as a GPU's quick kernels need

@@ -21,7 +21,6 @@ from tutorial_lib.viz.style import BLUE, GREEN, GREY, ORANGE, RED, Picture
 SIZES = Sizes(
     quick=Size(12, 1e-2, 5, batch=32, d_model=64, length=32, held_out=32),
     laptop=Size(600, 1e-2, 30, batch=32, d_model=64, length=32, held_out=400),
-    gpu=Size(600, 1e-2, 30, batch=64, d_model=64, length=32, held_out=400),
 )  # fmt: skip
 
 

@@ -18,8 +18,6 @@ SIZES = Sizes(
                held_out=10),
     laptop=Size(4000, 4e-3, 200, batch=16, d_model=128, weight_decay=0.1, vocab_size=1000,
                 length=64, held_out=100),
-    gpu=Size(4000, 2e-3, 200, batch=48, d_model=256, layers=4, dropout=0.2, weight_decay=0.1,
-             vocab_size=1000, length=64, held_out=100),
 )  # fmt: skip
 SMALL = GPTConfig(11, d_model=8, heads=2, d_ff=12, layers=2, max_length=6, dropout=0.25)
 

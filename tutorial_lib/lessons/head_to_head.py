@@ -40,13 +40,10 @@ SIZES = Sizes(  # `steps` of masked tokens are the budget. Other objectives get 
                muon=True),
     laptop=Size(600, 6e-3, 50, batch_tokens=1024, d_model=128, vocab_size=2000, length=32,
                 muon=True),
-    gpu=Size(4000, 1e-3, 200, batch_tokens=4096, d_model=256, layers=4, dropout=0.1,
-             vocab_size=4000, length=64, muon=True),
 )  # fmt: skip
 EXAM = Sizes(  # `examples` are tagged sentences
     quick=Size(4, 1e-3, 1, batch=8, examples=40, held_out=100),
     laptop=Size(120, 2e-3, 12, batch=16, examples=500, held_out=4000),
-    gpu=Size(200, 5e-4, 20, batch=16, examples=500),
 )  # fmt: skip
 
 TAGS, NEXT_TOKEN, GAP = "parts of speech", "next token", "gap"
@@ -296,7 +293,10 @@ NO_BIAS = ", no bias"  # ends the name of a model that has no bias for distance
 
 class ObjectivesStudy:
     name = "objectives"
-    tables = {"long_contest": Sizes(*(replace(s, steps=3 * s.steps) for s in SIZES)), "exam": EXAM}
+    tables = {
+        "long_contest": Sizes(*(replace(s, steps=3 * s.steps) for s in SIZES if s)),
+        "exam": EXAM,
+    }
 
     def __init__(self, scale: str | None = None) -> None:
         self.sizes = {name: sizes.current(scale) for name, sizes in self.tables.items()}

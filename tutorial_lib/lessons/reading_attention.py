@@ -18,7 +18,7 @@ class Probe(NamedTuple):
     length: int = 24  # of a sentence, in tokens
 
 
-SIZES = Sizes(quick=Probe(4, 4, 1, 1), laptop=Probe(150, 64, 12, 8), gpu=Probe(150, 64, 12, 8))
+SIZES = Sizes(quick=Probe(4, 4, 1, 1), laptop=Probe(150, 64, 12, 8))
 
 
 WORKED = [[0.5, 0.5, 0.0], [0.8, 0.1, 0.1], [0.2, 0.6, 0.2]]

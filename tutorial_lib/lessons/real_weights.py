@@ -16,7 +16,7 @@ from tutorial_lib.models import Framed, collate
 from tutorial_lib.recipes import by_neighbour
 from tutorial_lib.training import Sizes
 
-QUESTIONS = Sizes(quick=8, laptop=400, gpu=400)  # on die and dat
+QUESTIONS = Sizes(quick=8, laptop=400)  # on die and dat
 TITLES = {"bert-base-multilingual-cased": "multilingual BERT", "robbert-v2-dutch-base": "RobBERT"}
 
 

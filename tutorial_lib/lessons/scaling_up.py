@@ -1,10 +1,11 @@
-"""Lesson 18: its sizes, meters for time, memory and arithmetic, torchrun, and the exercises."""
+"""Lesson 18: its sizes, meters for time, memory and arithmetic, a launcher, and the exercises."""
 
 import math
 import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -133,29 +134,33 @@ def seconds_by_operation(work: Work) -> Counter[str]:
     return spent
 
 
-def torchrun(
-    processes: int, *arguments: object, folder: str | Path | None = None
-) -> subprocess.CompletedProcess[str]:
-    """Run the command `torchrun` with this Python, on this machine alone, and wait for it."""
+def launch(processes: int, *arguments: object, folder: str | Path | None = None) -> str:
+    """Run `python ARGUMENTS` in a process group on this machine, and return what they print.
+
+    This is what torchrun does, which on Windows asks for a library that PyTorch lacks there.
+    """
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))  # 0 asks for any free port
-        meeting = "--master-addr", "127.0.0.1", "--master-port", probe.getsockname()[1]
-    command = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", processes
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(probe.getsockname()[1])}
     paths = filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])])
-    settings = {"PYTHONPATH": os.pathsep.join(paths), "OMP_NUM_THREADS": "1", "PYTHONUTF8": "1"}
-    if sys.platform == "win32":
-        settings["USE_LIBUV"] = "0"  # PyTorch's builds for Windows lack it
-    done = subprocess.run(
-        [str(part) for part in (*command, *meeting, *arguments)],
-        cwd=folder,
-        env=os.environ | settings,
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if done.returncode:
-        raise CourseError(f"torchrun failed:\n{done.stderr[-4000:]}")
-    return done
+    settings = os.environ | meeting | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONUTF8": "1"}
+    settings |= {"OMP_NUM_THREADS": "1", "WORLD_SIZE": str(processes)}
+    command, group = [sys.executable, *map(str, arguments)], []
+    with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
+        try:
+            for rank in map(str, range(processes)):
+                own = settings | {"RANK": rank, "LOCAL_RANK": rank}
+                group.append(subprocess.Popen(command, cwd=folder, env=own, stdout=log, stderr=log))
+            while None in (codes := [member.poll() for member in group]) and not any(codes):
+                time.sleep(0.1)
+        finally:
+            for member in group:  # or the others would wait for one that has failed
+                member.kill()
+                member.wait()
+        log.seek(0)
+        if any(codes):
+            raise CourseError(f"A process failed:\n{log.read()[-4000:]}")
+        return log.read()
 
 
 def layer_flops(length: int, d: int, d_ff: int, *, projections: int = 4, grids: int = 2) -> int:

@@ -14,7 +14,6 @@ from tutorial_lib.training import Size, Sizes
 EXPERIMENTS = Sizes(
     quick=Size(4, 1e-4, 1, batch=8, model=MINILM, layers=1, examples=32, held_out=16),
     laptop=Size(100, 1e-4, 10, batch=16, model=MINILM, layers=6, examples=1024, held_out=400),
-    gpu=Size(500, 1e-4, 50, batch=16, model=MINILM, layers=6, examples=8192, held_out=800),
 )  # fmt: skip
 
 

@@ -24,7 +24,6 @@ from tutorial_lib.viz.style import BLUE, GREY, Picture
 SIZES = Sizes(
     quick=Size(20, 5e-3, 10, batch=32, d_model=48, layers=1, heads=2, held_out=50),
     laptop=Size(1300, 8e-3, 60, batch=32, d_model=48, layers=1, heads=2, held_out=500),
-    gpu=Size(1300, 8e-3, 60, batch=32, d_model=48, layers=1, heads=2, held_out=500),
 )  # fmt: skip
 
 # Spelled out, because strftime would follow the machine's language.

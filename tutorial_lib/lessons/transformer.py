@@ -24,7 +24,6 @@ from tutorial_lib.viz.style import GREEN, GREY, INK, ORANGE, PURPLE, Picture
 SIZES = Sizes(
     quick=Size(20, 4e-3, 10, batch=64, d_model=64, length=12, held_out=100),
     laptop=Size(700, 4e-3, 100, batch=64, d_model=64, length=12, held_out=1000),
-    gpu=Size(2000, 4e-3, 100, batch=128, d_model=64, length=12, held_out=1000),
 )  # fmt: skip
 SUBLAYERS = "self_attention", "cross_attention", "feed_forward"
 

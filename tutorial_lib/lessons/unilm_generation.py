@@ -26,12 +26,10 @@ from tutorial_lib.training import Size, Sizes
 OWN_WRITER = Sizes(  # `examples` and `held_out` are generated sentences
     quick=Size(6, 3e-3, 1, batch=4, examples=20, held_out=3, muon=True),
     laptop=Size(300, 3e-3, 20, batch=16, examples=1500, held_out=100, muon=True),
-    gpu=Size(600, 1e-3, 40, batch=32, examples=1500, held_out=100, muon=True),
 )  # fmt: skip
 QUESTIONS = Sizes(
     quick=Size(2, 4e-4, 1, batch=4, frozen=5, length=16, examples=20, held_out=3),
     laptop=Size(150, 6e-4, 15, batch=8, frozen=3, length=28, held_out=100),
-    gpu=Size(300, 3e-4, 30, batch=16, length=64),
 )  # fmt: skip
 
 

@@ -18,12 +18,10 @@ from tutorial_lib.viz.style import BLUE, GREY, ORANGE, Picture
 RECALL = Sizes(  # of the generated stories
     quick=Size(3, 5e-3, 1, batch=4, d_model=48, held_out=40),
     laptop=Size(700, 8e-3, 20, batch=32, d_model=48, held_out=1000),
-    gpu=Size(700, 8e-3, 20, batch=64, d_model=48, held_out=1000),
 )
 TAGGING = Sizes(
     quick=Size(5, 1e-3, 2, batch=8, examples=50, held_out=20),
     laptop=Size(200, 2e-3, 20, batch=16, examples=500, held_out=1000),
-    gpu=Size(200, 1e-3, 20, batch=16, examples=500, held_out=1000),
 )  # fmt: skip
 
 

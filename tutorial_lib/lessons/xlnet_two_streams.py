@@ -20,8 +20,6 @@ SIZES = Sizes(
     quick=Size(40, 2e-3, 10, batch_tokens=512, d_model=64, vocab_size=500, length=32, examples=2000,
                held_out=40),
     laptop=Size(1700, 3e-3, 100, batch_tokens=1024, d_model=128, vocab_size=2000, length=32),
-    gpu=Size(12000, 1e-3, 400, batch_tokens=4096, d_model=256, layers=4, dropout=0.1,
-             vocab_size=4000, length=64),
 )  # fmt: skip
 
 

@@ -46,17 +46,14 @@ SIZES = Sizes(  # `examples` are documents, and `held_out` are batches
     quick=Size(4, 5e-4, 1, batch=8, model=MINILM, length=32, examples=4, held_out=1, aggregators=2),
     laptop=Size(160, 8e-4, 20, batch=16, model=MINILM, length=32, examples=90, held_out=25,
                 aggregators=2),
-    gpu=Size(2000, 5e-4, 100, batch=64, model=MINILM, length=64, held_out=25, aggregators=3),
 )  # fmt: skip
 TYPING = Sizes(
     quick=Size(4, 1e-3, 1, batch=8, examples=64, held_out=40),
     laptop=Size(250, 1e-3, 25, batch=16, examples=4000),
-    gpu=Size(800, 5e-4, 80, batch=32, examples=12800),
 )  # fmt: skip
 RELATIONS = Sizes(
     quick=Size(4, 1e-3, 1, batch=8, examples=64, held_out=24),
     laptop=Size(128, 1e-3, 12, batch=16),
-    gpu=Size(256, 5e-4, 25, batch=16),
 )  # fmt: skip
 # One pass over 4.5 billion subwords. The warm-up is ours.
 BASE = Size(

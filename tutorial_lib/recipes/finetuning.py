@@ -57,18 +57,14 @@ REMEDY = "--init bert-base-multilingual-cased spells most languages."
 CLASSIFY = Sizes(
     quick=Size(12, 1e-4, 2, batch=8, model=E5, layers=2, length=64, examples=300, held_out=40),
     laptop=Size(200, 1e-4, 20, batch=16, model=E5, layers=12, length=128),
-    gpu=Size(800, 5e-5, 80, batch=32, model=E5, layers=12, dropout=0.1, length=256),
 )  # fmt: skip
 TAG = Sizes(
     quick=Size(10, 1e-4, 2, batch=8, model=MBERT, layers=1, examples=200, held_out=40),
     laptop=Size(130, 3e-4, 13, batch=16, model=MBERT, layers=6, frozen=3, held_out=1500),
-    gpu=Size(1500, 5e-5, 150, batch=32, model=MBERT, layers=12, dropout=0.1),
 )  # fmt: skip
 SPAN = Sizes(
     quick=Size(4, 1e-4, 1, batch=4, model=MINILM, layers=2, length=96, examples=40, held_out=4),
     laptop=Size(100, 2e-4, 10, batch=8, model=MINILM, layers=6, length=96, held_out=500),
-    gpu=Size(300, 1e-4, 30, batch=16, model=MINILM, layers=6, dropout=0.1, length=256,
-             held_out=2000),
 )  # fmt: skip
 
 
@@ -144,7 +140,7 @@ class FineTuning(Recipe):
 
 
 class Classify(FineTuning):
-    task, sizes = "classify", CLASSIFY
+    task, sizes, gpu_length = "classify", CLASSIFY, 256
     corpora = ["sentence_polarity", "rte", "movie_reviews", "semcor", "wordnet"]
 
     def columns(self) -> list[str]:

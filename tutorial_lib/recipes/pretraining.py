@@ -52,19 +52,16 @@ CUTS = 0.3  # at most, for each token of XLNet's window if that has no memory
 POSITIONS = 256  # more than UniLMv2's window has, to leave room for a source and its target later
 QUICK = Size(40, 2e-3, 10, batch_tokens=512, d_model=64, vocab_size=500, length=32, examples=2000,
              held_out=60, muon=True)  # fmt: skip
-GPU = Size(12000, 1e-3, 400, batch_tokens=4096, d_model=256, layers=4, dropout=0.1, vocab_size=5000,
-           length=64, muon=True)  # fmt: skip
 LAPTOP = Size(
     1000, 6e-3, 100, batch_tokens=2048, d_model=128, vocab_size=5000, length=32, muon=True
 )
-MLM = Sizes(QUICK, LAPTOP, GPU)
-XLNET = Sizes(QUICK, replace(LAPTOP, steps=800, vocab_size=2000), replace(GPU, steps=10000))
+MLM = Sizes(QUICK, LAPTOP)
+XLNET = Sizes(QUICK, replace(LAPTOP, steps=800, vocab_size=2000))
 PMLM = Sizes(  # `examples` are whole stories
     replace(
         QUICK, steps=30, rate=3e-3, batch_tokens=256, vocab_size=400, examples=100, held_out=20
     ),
     replace(LAPTOP, steps=800, batch_tokens=1024, vocab_size=1000, examples=2500),
-    replace(GPU, vocab_size=2000),
 )
 BERT_BASE = Size(1_000_000, 1e-4, 10_000, 0, 8192, 768, 12, 12, 0.1, 0.01, 30_522, length=512)
 LONGER = replace(BERT_BASE, steps=500_000, rate=6e-4, warmup=24_000)
@@ -76,6 +73,7 @@ class Pretraining(Recipe):
 
     corpora: Sequence[str] = ["europarl_raw"]
     most_epochs, fewest_steps = 100, 20
+    gpu_length = 64
     head: str  # what a model from --init gets
 
     def corpus(self) -> Splits[str]:

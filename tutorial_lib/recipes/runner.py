@@ -98,6 +98,7 @@ def load_a(architecture: str, name: str) -> tuple[Any, Any]:
 
 
 RECIPES: list[type["Recipe"]] = []
+GPU_STEPS = 20  # at most, for each of a laptop's
 
 
 class Recipe(ABC):
@@ -108,6 +109,7 @@ class Recipe(ABC):
     sizes: Sizes[Size]
     presets: Mapping[str, Preset] = {}
     most_epochs, fewest_steps = 5, 40  # a small file is not read forever
+    gpu_length = 0  # how much of each of a user's texts a GPU reads, if more than a laptop
     callbacks: Sequence[Callback] = ()
     plan_options: Mapping[str, Any] = {}
     model: Any
@@ -125,10 +127,18 @@ class Recipe(ABC):
         """Where recipes share a task, the latest that suits the request is used."""
         return True
 
+    @property
+    def reads_more(self) -> bool:
+        """Whether this is a user's data at gpu scale. Ours are read alike on every machine."""
+        request = self.request
+        return bool(request.own) and not request.preset and current_scale(request.scale) == "gpu"
+
     @cached_property
     def size(self) -> Size:
         request = self.request
         size = self.sizes.current(request.scale)
+        if self.reads_more:
+            size = replace(size, length=max(size.length, self.gpu_length))
         size = self.presets[request.preset].size if request.preset else size
         size = replace(size, muon=False) if request.init else size
         if request.batch:
@@ -183,10 +193,13 @@ class Recipe(ABC):
         return self.accumulate * self.request.team.size
 
     def plan(self, batches: float = 0) -> Plan:
-        """Given the `batches` in one epoch, a small data set gets fewer steps."""
+        """Given the `batches` in one epoch, a small data set gets fewer steps, and a large more."""
         request, size = self.request, self.size
         if batches:
             epoch = batches / self.batches_per_step
+            if self.reads_more:  # one pass over the data cannot overfit it
+                once = min(math.ceil(epoch), GPU_STEPS * size.steps)
+                size = replace(size, steps=max(size.steps, once))
             size = size.for_epochs(epoch, self.most_epochs, self.fewest_steps)
         size = replace(size, steps=request.steps or size.steps, rate=request.rate or self.rate())
         options = {"accumulate": self.accumulate, "compile": request.compile, **self.plan_options}

@@ -35,7 +35,6 @@ OWN_SOURCES, LONGEST_TARGET = 4, 64  # a user's sources may be four times as lon
 SIZES = Sizes(  # `length` is the source's
     quick=Size(4, 7e-4, 1, batch=4, model=MINILM, frozen=5, length=16, examples=100, held_out=6),
     laptop=Size(400, 1e-3, 40, batch=12, model=MINILM, frozen=2, length=28),
-    gpu=Size(1500, 4e-4, 150, batch=32, model=MINILM, dropout=0.1, length=96),
 )  # fmt: skip
 
 
@@ -67,7 +66,7 @@ def _rarely_repeated(pairs: Sequence[IdPair]) -> int:
 
 
 class Seq2Seq(Recipe):
-    task, sizes = "seq2seq", SIZES
+    task, sizes, gpu_length = "seq2seq", SIZES, 96
     corpora = ["reuters", "squad-questions", "xquad"]
     most_epochs, fewest_steps = 10, 100
     d_model = 384

@@ -28,12 +28,10 @@ from tutorial_lib.training.loop import Paused, Trainer
 SIZES = Sizes(  # `d_model` is the width of an entity's vector
     quick=Size(20, 0.04, 5, batch=2048, d_model=16, held_out=20),
     laptop=Size(1700, 0.008, 10, batch=8192, d_model=100),
-    gpu=Size(6000, 0.005, 10, batch=16384, d_model=200),
 )  # fmt: skip
 FOR_ERNIE = Sizes(  # the narrower TransE of lessons 13 and 14
     quick=Size(20, 0.04, 5, batch=2048, d_model=16, held_out=20),
     laptop=Size(600, 0.08, 10, batch=16384, d_model=48),
-    gpu=Size(3000, 0.04, 10, batch=65536, d_model=100),
 )  # fmt: skip
 
 

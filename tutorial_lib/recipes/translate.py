@@ -36,8 +36,6 @@ SIZES = Sizes(
                examples=2000, held_out=40),
     laptop=Size(2800, 4e-3, 250, batch_tokens=1000, d_model=128, weight_decay=0.1, vocab_size=4000,
                 length=25),
-    gpu=Size(8000, 1.5e-3, 800, batch_tokens=3000, d_model=256, layers=3, dropout=0.2,
-             weight_decay=0.1, vocab_size=6000, length=40),
 )  # fmt: skip
 CAPTIONS = SIZES._replace(laptop=replace(SIZES.laptop, steps=1600))  # they are learned sooner
 BASE = Size(100_000, 7e-4, 4000, 0, 5000, 512, 6, 8, dropout=0.1, vocab_size=37_000, length=100)

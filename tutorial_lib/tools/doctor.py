@@ -24,6 +24,7 @@ from tutorial_lib.errors import CourseError
 from tutorial_lib.files import cache_folder, write_json, write_text
 from tutorial_lib.tools.working_copy import checkout, lesson_files
 from tutorial_lib.training import current_scale, pick_device, training_dtype
+from tutorial_lib.training.devices import cuda_fault, has_card
 
 PACKAGES = ("numpy", "matplotlib", "ipykernel", "anywidget", "nltk", "sacrebleu", "transformers")
 REINSTALL = "Delete the folder .venv and run `python start.py` again."
@@ -74,13 +75,11 @@ def _device() -> Finding:
         name = f"{torch.cuda.get_device_name(device)}, training in {training_dtype(device)}"
     else:
         name = f"{device.type.upper()}, {torch.get_num_threads()} threads"
-    unused = (
-        shutil.which("nvidia-smi") and device.type == "cpu" and not os.environ.get("COURSE_DEVICE")
-    )
-    remedy = (
-        f"PyTorch cannot use your NVIDIA card. Update its driver. {REINSTALL}" if unused else ""
-    )
-    return Finding("Device", f"{name}, {scale} scale.", remedy)
+    asked_for_other = os.environ.get("COURSE_DEVICE") in ("cpu", "mps")
+    if not asked_for_other and has_card() and (fault := cuda_fault()):
+        remedy = f"If the card is full, stop what uses it. Otherwise update its driver. {REINSTALL}"
+        return Finding("Device", fault, remedy)
+    return Finding("Device", f"{name}, {scale} scale.")
 
 
 def _disk() -> Finding:

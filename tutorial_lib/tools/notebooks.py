@@ -3,12 +3,10 @@
 A mirrored cell's metadata names its definitions, as in `"mirror": ["core.masks.causal_mask"]`.
 """
 
-import json
 import os
 import re
 import tempfile
 import time
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -23,27 +21,12 @@ from nbformat import NotebookNode
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import write_text
 from tutorial_lib.progress import progress
+from tutorial_lib.tools.colab import colab_cell
 from tutorial_lib.tools.records import COLAB_KEY, RUN_KEY, code_cells, code_digest
-from tutorial_lib.tools.working_copy import checkout, library_source
+from tutorial_lib.tools.working_copy import library_source
 from tutorial_lib.viz.attention_maps import KEEP_SETTING
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
-
-CELL = """\
-# On Google Colab, this cell installs the course. Anywhere else it does nothing.
-import sys
-
-REPOSITORY = {address}  # the address from which git would clone the course
-if "google.colab" in sys.modules:
-    import subprocess
-    from importlib.metadata import version
-
-    assert REPOSITORY, "Put the address of the course's git repository between the quotes above."
-    keep = [f"{{name}}=={{version(name)}}" for name in ("torch", "numpy")]  # Colab's own builds
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", f"git+{{REPOSITORY}}", *keep]
-    done = subprocess.run(pip, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    sys.modules["google.colab"].output.enable_custom_widget_manager()"""
 
 
 def read_notebook(path: Path) -> NotebookNode:
@@ -55,14 +38,6 @@ def read_notebook(path: Path) -> NotebookNode:
 
 def write_notebook(notebook: NotebookNode, path: Path) -> None:
     write_text(path, nbformat.writes(notebook) + "\n")
-
-
-def colab_cell() -> str | None:
-    """With the address from pyproject.toml, or None where the course was installed without it."""
-    if (root := checkout()) is None:
-        return None
-    project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))
-    return CELL.format(address=json.dumps(project["tool"]["course"]["repository"]))
 
 
 def sync(notebook: NotebookNode) -> list[str]:

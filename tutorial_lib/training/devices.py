@@ -2,17 +2,48 @@
 
 import copy
 import os
+import shutil
+import warnings
+from functools import cache
 
 import torch
 from torch import nn
 
 from tutorial_lib.core import Batch, Objective, evaluating
 from tutorial_lib.errors import CourseError
+from tutorial_lib.progress import notice
+
+
+def cuda_fault() -> str:
+    """Why no kernel runs on the card, or "". `is_available` is True even for one that is too old."""
+    card = int(os.environ.get("LOCAL_RANK", 0)) % max(1, torch.cuda.device_count())
+    try:
+        with warnings.catch_warnings(action="ignore"):  # they say the same, at length
+            ones = torch.ones(2, 2, device=f"cuda:{card}")
+            (ones @ ones).sum().item()
+    except (RuntimeError, AssertionError) as error:  # the second, from a build without CUDA
+        return f"PyTorch {torch.__version__} cannot use your NVIDIA card: {error}".splitlines()[0]
+    return ""
+
+
+def has_card() -> bool:
+    with warnings.catch_warnings(action="ignore"):  # of an old driver, which `cuda_fault` names
+        return torch.cuda.is_available() or shutil.which("nvidia-smi") is not None
+
+
+@cache
+def default_device() -> str:
+    if not has_card():
+        return "cpu"
+    if fault := cuda_fault():
+        notice(f"{fault}\nSo this runs on the CPU. `python start.py doctor` has the remedy.")
+    return "cpu" if fault else "cuda"
 
 
 def pick_device() -> torch.device:
-    """CUDA if there is any, or else the CPU, unless COURSE_DEVICE names a device (such as mps)."""
-    name = os.environ.get("COURSE_DEVICE") or ("cuda" if torch.cuda.is_available() else "cpu")
+    """CUDA if it works, or else the CPU, unless COURSE_DEVICE names a device (such as mps)."""
+    if not (name := os.environ.get("COURSE_DEVICE")):
+        return torch.device(default_device())
     present = {"cpu": ["cpu"], "mps": ["mps"] if torch.backends.mps.is_available() else []}
     if torch.cuda.is_available():
         present["cuda"] = ["cuda", *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]

@@ -25,6 +25,10 @@ from tutorial_lib.training.speedups import Muon, compiled, fused
 from tutorial_lib.training.team import ALONE, ProcessGroup
 
 CHECKPOINT_SECONDS = 30
+FREE_THE_CARD = (
+    "Stop whatever else uses the card, such as the kernels of other lessons, and run this again. "
+    "Or set COURSE_DEVICE to cpu."
+)
 STEPS_BETWEEN_READS = {"cuda": 20}  # reading a loss stalls a GPU. Elsewhere it is free
 
 
@@ -324,7 +328,8 @@ class Trainer:
                 while self.step < total and not stopping:
                     self.take_step()
                     self._after_step()
-                    bar.set_postfix_str(f"loss {self.history.latest():.2f}", refresh=False)
+                    if self.history.losses:  # a GPU's first losses are not read yet
+                        bar.set_postfix_str(f"loss {self.history.latest():.2f}", refresh=False)
                     bar.update()
                     due = time.monotonic() - saved_at > CHECKPOINT_SECONDS
                     asked = interrupt.is_set() or self.host.pause is not None
@@ -334,6 +339,9 @@ class Trainer:
                         saved_at = time.monotonic()
                 self._save()
         except torch.OutOfMemoryError:
+            self.model.zero_grad()  # gives some back
+            if self.step and self.team.size == 1:  # other processes would not know to join in
+                self._save()
             raise OutOfMemory(self._lack_of_memory()) from None
         finally:
             self.model.eval()
@@ -378,13 +386,11 @@ class Trainer:
         )
 
     def _lack_of_memory(self) -> str:
-        self.model.zero_grad()  # gives some back
         return (
-            f"{self.device} ran out of memory at step {self.step + 1}. Halve the batch and double "
-            f"the accumulation, which is now {self.plan.accumulate}: each update then learns from "
-            "as much. For `course train`, those are --batch and --accumulate. In a lesson, "
-            "restart the kernel to free the memory, and lower the size's batch or set COURSE_SCALE "
-            "to laptop. If the smallest batch does not fit, choose a smaller model."
+            f"{self.device} ran out of memory at step {self.step + 1}. What was learned is kept. "
+            f"{FREE_THE_CARD} If the batch is too large, halve it and double the accumulation, "
+            f"which is now {self.plan.accumulate}: each update then learns from as much. For "
+            "`course train`, those are --batch and --accumulate."
         )
 
     def _after_step(self) -> None:

@@ -62,12 +62,14 @@ class Size:
 
 
 class Sizes(NamedTuple, Generic[T]):
+    """A GPU runs the laptop's sizes, so that it tells the same story, only sooner."""
+
     quick: T
     laptop: T
-    gpu: T
+    gpu: T | None = None  # only for a model that is timed, and not trained
 
     def current(self, scale: str | None = None) -> T:
-        return getattr(self, current_scale(scale))
+        return getattr(self, current_scale(scale)) or self.laptop
 
 
 def current_scale(chosen: str | None = None) -> str:

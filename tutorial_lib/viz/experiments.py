@@ -62,9 +62,11 @@ class FillInTheBlank(ipywidgets.VBox):
         except CourseError as error:
             self.result.value = f'<p role="alert">{html.escape(str(error))}</p>'
 
-    def _repr_mimebundle_(self, **options: Any) -> tuple[dict, dict]:
+    _ipython_display_ = None  # as in `View`
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict, dict]:
         data, metadata = guesses(*self._answered)._repr_mimebundle_()
-        return super()._repr_mimebundle_(**options) | data, metadata
+        return {"application/vnd.jupyter.widget-view+json": self.get_view_spec()} | data, metadata
 
 
 class BeforeAndAfter(View):

@@ -95,6 +95,8 @@ class View(anywidget.AnyWidget):
             self.shown_texts, self.problem = self.texts, ""
             self._refresh()
 
+    _ipython_display_ = None  # ipywidgets 7, as on Colab, would show the widget without its picture
+
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict, dict]:
         widget_data, widget_metadata = super()._repr_mimebundle_(**options) or ({}, {})
         data, metadata = self.picture()._repr_mimebundle_()
