@@ -30,20 +30,6 @@ ALWAYS_SAVING = (
 )
 
 
-@pytest.mark.parametrize("task", sorted({kind.task for kind in RECIPES}))
-def test_the_gpu_configuration_takes_two_small_steps(task, course, tmp_path):
-    samples = write_samples(tmp_path)
-    small = "--scale", "gpu", "--steps", 2, "--batch", 128 if task in IN_TOKENS else 2, "--json"
-    if task == "ernie":  # or it would train its vectors in full
-        course("train", "transe", *samples["transe"], *small, "--out", "graph")
-        samples[task][-1] = "graph"
-    report = course("train", task, *samples[task], *small, "--accumulate", 2, "--out", "model")
-    assert report["metrics"] and torch.tensor([*report["metrics"].values()]).isfinite().all()
-    gpu = recipe_for(task).sizes.gpu
-    used = read_json(Path("model/run.json"))["settings"]["scale"]
-    assert (used["steps"], used["rate"]) == (gpu.steps, gpu.rate)
-
-
 @pytest.mark.parametrize(
     ("name", "model", "config", "parameters"),
     [

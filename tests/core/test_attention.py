@@ -110,3 +110,13 @@ def test_sinusoids_follow_the_formula():
     torch.testing.assert_close(
         sinusoids(torch.arange(30), 8), torch.tensor(expected), atol=1e-5, rtol=0
     )
+
+
+@pytest.mark.parametrize("bias", [None, torch.zeros(2, 5, 5).mT])
+def test_the_fused_kernel_gets_a_mask_whose_keys_lie_side_by_side(bias, monkeypatch):
+    """With any other last stride, CUDA falls back to its slowest kernel."""
+    strides, q = [], torch.randn(3, 2, 5, 4)
+    kernel = lambda q, k, v, mask: strides.append(mask.stride(-1)) or v  # noqa: E731
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", kernel)
+    fused_attention(q, q, q, (torch.rand(3, 1, 5, 5) < 0.5).mT, bias)
+    assert strides == [1]

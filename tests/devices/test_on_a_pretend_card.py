@@ -12,6 +12,7 @@ from tutorial_lib.recipes.runner import RECIPES
 from tutorial_lib.tools.doctor import write_samples
 from tutorial_lib.tools.working_copy import notebooks_in
 
+pytestmark = pytest.mark.pretend_cuda
 HERE = Path(__file__).parent
 INSTALL = f"import sys; sys.path.append({str(HERE)!r}); import pretend_cuda; pretend_cuda.install()"
 NO_MODEL_ON_THE_CARD = "01_tokenizers", "a1_tokenizers_and_attention", "a5_ernie"

@@ -268,10 +268,20 @@ def test_a_run_is_scored_ten_times_at_most_and_at_its_end(steps, checks):
     assert len(trainer.history.held_out) == checks and trainer.history.held_out[-1][0] == steps
 
 
-def test_running_out_of_memory_says_what_to_lower():
+def test_running_out_of_memory_gives_advice_and_loses_no_step(tmp_path):
     class Greedy(Regression):
-        def losses(self, model, batch):
-            raise torch.OutOfMemoryError
+        def batch(self, step):
+            if step == 3:
+                raise torch.OutOfMemoryError
+            return super().batch(step)
 
-    with pytest.raises(CourseError, match="at step 1. Halve the batch.*--accumulate"):
-        Trainer(nn.Linear(3, 1), Greedy(), PLAN).run()
+    def trainer(objective, **options):
+        torch.manual_seed(0)
+        return Trainer(nn.Linear(3, 1), objective(), PLAN, **options)
+
+    with pytest.raises(CourseError, match="at step 4.*COURSE_DEVICE.*halve it.*--accumulate"):
+        trainer(Greedy, checkpoint=tmp_path / "kept").run()
+    resumed, unbroken = trainer(Regression, checkpoint=tmp_path / "kept"), trainer(Regression)
+    assert resumed.step == 3
+    resumed.run(), unbroken.run()
+    assert torch.equal(resumed.model.weight, unbroken.model.weight)

@@ -7,7 +7,9 @@ import torch
 
 from tutorial_lib import CourseError, lessons
 from tutorial_lib.recipes.findings import bleu
-from tutorial_lib.recipes.runner import RECIPES
+from tutorial_lib.recipes.runner import RECIPES, Request, recipe_for
+from tutorial_lib.lessons import scaling_up
+from tutorial_lib.tools.doctor import examine
 from tutorial_lib.training import devices, scales
 from tutorial_lib.training.metrics import frequency_loss
 from tutorial_lib.training.scales import Size, Sizes
@@ -23,21 +25,70 @@ TABLES += [
 
 
 @pytest.mark.parametrize("sizes", [table for table in TABLES if isinstance(table.quick, Size)])
-def test_every_training_has_every_scale_and_they_grow(sizes):
-    quick, laptop, gpu = sizes
-    assert all(bool(size.batch) != bool(size.batch_tokens) for size in sizes)
-    assert quick.steps < laptop.steps <= gpu.steps
-    assert all(s.d_model % s.heads == 0 and s.warmup < s.steps for s in (quick, laptop, gpu))
+def test_every_training_has_every_scale_and_a_gpu_runs_the_laptops(sizes):
+    quick, laptop, gpu = map(sizes.current, Sizes._fields)
+    assert quick.steps < laptop.steps and (gpu is laptop or sizes is scaling_up.SIZES)
+    for size in quick, laptop, gpu:
+        assert bool(size.batch) != bool(size.batch_tokens)
+        assert size.d_model % size.heads == 0 and size.warmup < size.steps
+
+
+@pytest.mark.parametrize("task", sorted({kind.task for kind in RECIPES}))
+def test_at_gpu_scale_only_a_users_large_data_gets_more_steps_and_never_a_second_pass(task):
+    def steps(scale, data, epoch):
+        return recipe_for(task, Request(data, scale=scale)).plan(epoch).steps
+
+    usual = steps("laptop", "mine.txt", 10**9)
+    assert recipe_for(task, Request(scale="gpu")).size == recipe_for(task, Request(scale="laptop")).size
+    assert steps("gpu", None, 3 * usual) == usual
+    assert steps("gpu", "mine.txt", 9) == steps("laptop", "mine.txt", 9)
+    assert [steps("gpu", "mine.txt", n * usual) / usual for n in (0.5, 3, 99)] == [1, 3, 20]
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Pretend to have a card, on which the first kernel raises that error, or runs."""
+
+    def pretend(error=None, available=True):
+        def ones(*shape, device):
+            if error:
+                raise error
+            return torch.zeros(shape)
+
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: available)
+        monkeypatch.setattr(devices.shutil, "which", lambda _: error and "nvidia-smi")
+        monkeypatch.setattr(torch, "ones", ones)
+
+    monkeypatch.delenv("COURSE_SCALE")
+    monkeypatch.delenv("COURSE_DEVICE")
+    devices.default_device.cache_clear()
+    yield pretend
+    devices.default_device.cache_clear()
 
 
 @pytest.mark.parametrize(("cuda", "scale"), [(False, "laptop"), (True, "gpu")])
-def test_the_default_scale_follows_the_device(cuda, scale, monkeypatch):
-    monkeypatch.delenv("COURSE_SCALE")
-    monkeypatch.delenv("COURSE_DEVICE")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
+def test_the_default_scale_follows_the_device(cuda, scale, card, monkeypatch, capsys):
+    card(available=cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)  # it is opt-in
     assert scales.current_scale() == scale and scales.current_scale("quick") == "quick"
     assert devices.pick_device().type == ("cuda" if cuda else "cpu")
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("error", "available"),
+    [
+        (RuntimeError("CUDA error: no kernel image is available\nFor debugging"), True),
+        (RuntimeError("The NVIDIA driver on your system is too old"), False),
+        (AssertionError("Torch not compiled with CUDA enabled"), False),
+    ],
+)
+def test_a_card_that_cannot_run_gives_way_to_the_cpu_and_says_why(error, available, card, capsys):
+    card(error, available)
+    assert devices.pick_device().type == "cpu" and scales.current_scale() == "laptop"
+    assert capsys.readouterr().err.count(cause := str(error).splitlines()[0]) == 1
+    [problem] = [finding for finding in examine() if finding.subject == "Device"]
+    assert cause in problem.detail and "driver" in problem.remedy
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(7, torch.float16), (8, torch.bfloat16)])

@@ -33,7 +33,8 @@ if "google.colab" in sys.modules:
         "Paste the address of the course's repository, such as https://github.com/NAME/COURSE, "
         "between the quotes after REPOSITORY above. Then run this cell again."
     )
-    keep = [f"{{name}}=={{version(name)}}" for name in ("torch", "numpy", "ipywidgets", "ipykernel")]
+    colabs_own = "torch", "numpy", "ipywidgets", "ipykernel"
+    keep = [f"{{name}}=={{version(name)}}" for name in colabs_own]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", f"git+{{REPOSITORY}}", *keep]
     done = subprocess.run(pip, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stderr

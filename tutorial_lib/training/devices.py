@@ -15,7 +15,7 @@ from tutorial_lib.progress import notice
 
 
 def cuda_fault() -> str:
-    """Why no kernel runs on the card, or "". `is_available` is True even for one that is too old."""
+    """Why no kernel runs on the card, or "". `is_available` is True even if it is too old."""
     card = int(os.environ.get("LOCAL_RANK", 0)) % max(1, torch.cuda.device_count())
     try:
         with warnings.catch_warnings(action="ignore"):  # they say the same, at length
