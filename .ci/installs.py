@@ -24,7 +24,13 @@ sys.path.insert(0, str(ROOT))
 import start  # noqa: E402
 
 LESSONS = ["00_tour.ipynb", "06_masked_language_model.ipynb"]  # with both kinds of widget
-COLAB = ["torch==2.11.0", "numpy==2.0.2", "ipywidgets==7.7.1", "ipykernel==6.17.1", "ipython==7.34.0"]
+COLAB = [
+    "torch==2.11.0",
+    "numpy==2.0.2",
+    "ipywidgets==7.7.1",
+    "ipykernel==6.17.1",
+    "ipython==7.34.0",
+]
 PINS = {pin.partition("==")[0]: pin for pin in start.CONSTRAINTS.read_text("utf-8").split()}
 SETTINGS = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 SETTINGS |= {"PIP_NO_COMPILE": "0"}  # 0 means yes

@@ -105,8 +105,8 @@ def quick_products() -> Iterator[None]:
     kernels = torch.library.Library("aten", "IMPL")
     try:
         with warnings.catch_warnings(action="ignore"):  # that we are replacing torch's own
-            kernels.impl("mm", _mm, "CPU")
-            kernels.impl("addmm", _addmm, "CPU")
+            for name, kernel in {"mm": _mm, "addmm": _addmm}.items() if ONEDNN else ():
+                kernels.impl(name, kernel, "CPU")
         yield
     finally:
         kernels._destroy()

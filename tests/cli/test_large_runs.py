@@ -12,7 +12,6 @@ from toy_files import pretraining, write
 
 import tutorial_lib
 from tutorial_lib.data import own
-from tutorial_lib.files import read_json
 from tutorial_lib.models.bert.model import Bert, BertConfig
 from tutorial_lib.models.transformer import Transformer, TransformerConfig
 from tutorial_lib.models.unilm.model import UniLM

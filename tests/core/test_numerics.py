@@ -26,6 +26,7 @@ def test_importing_the_library_makes_the_first_call_of_each_vector_function():
 def test_quick_products_give_torchs_values_and_gradients_and_then_go_away(monkeypatch):
     calls, quick = [], numerics.onednn_linear
     monkeypatch.setattr(numerics, "LARGE", 1)
+    monkeypatch.setattr(numerics, "ONEDNN", True)
     monkeypatch.setattr(numerics, "onednn_linear", lambda *x: calls.append(1) or quick(*x))
 
     def results():

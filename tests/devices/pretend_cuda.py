@@ -146,7 +146,9 @@ def install(capability=T4):
         current_device=lambda: 0,
         get_device_name=lambda *_: "a stand-in",
         get_device_capability=lambda *_: capability,
-        is_bf16_supported=lambda *_, **__: capability >= A100,
+        is_bf16_supported=lambda including_emulation=True: (
+            including_emulation or capability >= A100
+        ),
         is_current_stream_capturing=lambda: False,
         synchronize=lambda *_: None,
         memory_allocated=lambda *_: memory["now"],

@@ -62,13 +62,14 @@ FAULTS = {  # each with what CUDA says, and the same code put right
     "numpy.asarray(x)": ("to numpy", "numpy.asarray(x.tolist())"),
     "x.multinomial(1, generator=torch.Generator())": ("generator", "x.multinomial(1)"),
     "(x @ x).masked_fill(x > 0, -1e9)": ("overflow", "(x @ x).masked_fill(x > 0, -torch.inf)"),
-    "x.index_put((x > 0,), (x @ x)[0, 0])": ("dtypes", "x.index_put((x > 0,), (x @ x).sum())"),
+    "x.index_put_((x[0] > 0,), x @ x)": ("dtypes", "x.index_put_((x[0] > 0,), (x @ x).exp())"),
     "int((300 * x @ x * 300)[0, 0])": ("infinity", "int((x @ x).float()[0, 0] * 90_000)"),
 }
 TRY_EACH = f"""{INSTALL}
 import json, numpy, torch
-x, said = torch.ones(3, 3).to("cuda"), []
+said = []
 for code in sys.argv[1:]:
+    x = torch.ones(3, 3).to("cuda")
     try:
         with torch.autocast("cuda", torch.float16):
             eval(code)

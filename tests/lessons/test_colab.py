@@ -56,7 +56,10 @@ def test_downloads_go_to_the_drive_only_on_request(keep, colab):
     ],
 )
 def test_an_address_as_people_copy_it(typed):
-    assert addresses(typed) == ("https://github.com/a/b.c", f"{COLAB}/github/a/b.c/blob/main/notebooks")
+    assert addresses(typed) == (
+        "https://github.com/a/b.c",
+        f"{COLAB}/github/a/b.c/blob/main/notebooks",
+    )
 
 
 def test_a_branch_and_another_host():

@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from tutorial_lib import CourseError, lessons
+from tutorial_lib.lessons import scaling_up
 from tutorial_lib.recipes.findings import bleu
 from tutorial_lib.recipes.runner import RECIPES, Request, recipe_for
-from tutorial_lib.lessons import scaling_up
 from tutorial_lib.tools.doctor import examine
 from tutorial_lib.training import devices, scales
 from tutorial_lib.training.metrics import frequency_loss
@@ -39,7 +39,10 @@ def test_at_gpu_scale_only_a_users_large_data_gets_more_steps_and_never_a_second
         return recipe_for(task, Request(data, scale=scale)).plan(epoch).steps
 
     usual = steps("laptop", "mine.txt", 10**9)
-    assert recipe_for(task, Request(scale="gpu")).size == recipe_for(task, Request(scale="laptop")).size
+    assert (
+        recipe_for(task, Request(scale="gpu")).size
+        == recipe_for(task, Request(scale="laptop")).size
+    )
     assert steps("gpu", None, 3 * usual) == usual
     assert steps("gpu", "mine.txt", 9) == steps("laptop", "mine.txt", 9)
     assert [steps("gpu", "mine.txt", n * usual) / usual for n in (0.5, 3, 99)] == [1, 3, 20]

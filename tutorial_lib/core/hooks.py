@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from tutorial_lib.core.attention import Attend, attention
 from tutorial_lib.edits import as_taught
+from tutorial_lib.numerics import quick_products
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
     modes = [(module, module.training) for module in model.modules()]
     model.eval()
     try:
-        with torch.no_grad():
+        with torch.no_grad(), quick_products():
             yield
     finally:
         for module, training in modes:

@@ -22,7 +22,7 @@ from tutorial_lib.checks import add_exercise
 from tutorial_lib.core import Objective, device_of
 from tutorial_lib.errors import CourseError
 from tutorial_lib.numerics import ONEDNN
-from tutorial_lib.training import Size, Sizes, pick_device, to_device
+from tutorial_lib.training import Size, Sizes, current_scale, pick_device, to_device
 
 Work = Callable[[], Any]
 
@@ -107,7 +107,7 @@ def step_flops(model: nn.Module, objective: Objective) -> int:
 def product_rate(dtype: torch.dtype = torch.float32, rounds: int = 9) -> float:
     """FLOPs a second in the best of several large matrix products: the most to hope for here."""
     device = pick_device()
-    side = 8192 if device.type == "cuda" else 1536
+    side = 8192 if device.type == "cuda" and current_scale() != "quick" else 1536
     matrix = torch.randn(side, side, dtype=dtype, device=device)
     return 2 * side**3 / min(in_turn({"product": lambda: matrix @ matrix}, rounds)["product"])
 

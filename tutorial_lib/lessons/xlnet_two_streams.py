@@ -19,7 +19,8 @@ from tutorial_lib.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, Picture
 SIZES = Sizes(
     quick=Size(40, 2e-3, 10, batch_tokens=512, d_model=64, vocab_size=500, length=32, examples=2000,
                held_out=40),
-    laptop=Size(1700, 3e-3, 100, batch_tokens=1024, d_model=128, vocab_size=2000, length=32),
+    laptop=Size(1000, 6e-3, 100, batch_tokens=1024, d_model=128, vocab_size=2000, length=32,
+                muon=True),
 )  # fmt: skip
 
 

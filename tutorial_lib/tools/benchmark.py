@@ -2,7 +2,6 @@
 
 import platform
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -25,7 +24,7 @@ from tutorial_lib.models.unilm.objective import PseudoMasked
 from tutorial_lib.models.xlnet.model import PermutationLM, XLNet
 from tutorial_lib.models.xlnet.objective import PermutedWords
 from tutorial_lib.models.xlnet.streams import XLNetConfig
-from tutorial_lib.numerics import ONEDNN, quick_products
+from tutorial_lib.numerics import quick_products
 from tutorial_lib.progress import progress
 from tutorial_lib.text import WordPiece
 from tutorial_lib.text.vocabulary import SPECIAL_TOKENS
@@ -208,7 +207,7 @@ def batch_share(rounds: int, model: nn.Module, objective: Objective) -> float:
 def machine() -> dict[str, Any]:
     device = pick_device()
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
-    with quick_products() if ONEDNN else nullcontext():
+    with quick_products():
         best_rate = product_rate(training_dtype(device))
     return {
         "device": f"{device} ({name})",

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from tutorial_lib.core import FeedForward
 from tutorial_lib.core.attention import attention, fused_attention
 from tutorial_lib.edits import Reader, hook_count
-from tutorial_lib.numerics import ONEDNN, orthogonalised, quick_products
+from tutorial_lib.numerics import orthogonalised, quick_products
 
 
 class Muon(torch.optim.AdamW):
@@ -104,7 +104,7 @@ def fused(model: nn.Module) -> Iterator[None]:
         if own.get("activation") is nn.functional.gelu and _reads_input_once(module, reader):
             swaps.append((module, "activation", gelu_in_place))
     is_ours = any(hasattr(module, "attend") for module in model.modules())
-    with _swapped(swaps), quick_products() if ONEDNN and is_ours else nullcontext():
+    with _swapped(swaps), quick_products() if is_ours else nullcontext():
         yield
 
 
