@@ -67,7 +67,7 @@ def prepared_linear(weight: Tensor, bias: Tensor | None, rows: int, gelu: bool =
     """
     if ONEDNN and weight.is_cpu and weight.dtype == torch.float32:
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), rows)
-        then = ("gelu", [], "tanh") if gelu else ("none", [], "")
+        then: tuple = ("gelu", [], "tanh") if gelu else ("none", [], "")
         return lambda x: torch.ops.mkldnn._linear_pointwise.default(x, packed, bias, *then)
     linear = partial(nn.functional.linear, weight=weight, bias=bias)
     return (lambda x: nn.functional.gelu(linear(x), approximate="tanh")) if gelu else linear

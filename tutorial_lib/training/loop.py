@@ -101,7 +101,7 @@ def optimizer_for(model: nn.Module, plan: Plan) -> torch.optim.Optimizer:
         {"params": [p for p in learning if p in linear]},
     ]
     kind = Muon if plan.muon else torch.optim.AdamW
-    return kind(groups, betas=plan.betas, eps=plan.eps, weight_decay=plan.weight_decay, fused=True)
+    return kind(groups, betas=plan.betas, eps=plan.eps, weight_decay=plan.weight_decay, fused=True)  # type: ignore[arg-type]
 
 
 class Updater:
