@@ -83,8 +83,8 @@ def obstacle() -> str:
     if sys.platform == "darwin" and platform.machine() != "arm64":
         return (
             "This Python is for Intel Macs, for which pip has no PyTorch after 2.2. On a Mac with "
-            "an Apple chip, install Python from python.org. On an Intel Mac, use environment.yml "
-            "or Google Colab, as docs/setup.md describes."
+            "an Apple chip, install Python from python.org. On an Intel Mac, use Google Colab, "
+            "as docs/setup.md describes."
         )
     if sys.platform == "win32" and built_for != "win-amd64":
         return (

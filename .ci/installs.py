@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
+import publish  # noqa: E402
 import start  # noqa: E402
 
 LESSONS = ["00_tour.ipynb", "06_masked_language_model.ipynb"]  # with both kinds of widget
@@ -68,7 +69,8 @@ def cells_of(notebook: Path) -> list[dict]:
 
 def on_colab(folder: Path, python: Path) -> None:
     run(folder, "git", "clone", "--quiet", ROOT, clone := folder / "clone")
-    run(clone, sys.executable, "-m", "tutorial_lib", "publish", clone.as_uri())
+    publish.write_address(clone, clone.as_uri())
+    run(clone, sys.executable, "-m", "tutorial_lib", "sync")
     for name in ("assignments/a2_transformer.ipynb", "colab/00_tour.ipynb"):
         first = next(c for c in cells_of(clone / "notebooks" / name) if c["cell_type"] == "code")
         run(folder, python, "-c", PRETEND_COLAB + "".join(first["source"]))

@@ -1,5 +1,10 @@
 """The error that we raise when the cause is something a user can put right."""
 
+FREE_THE_CARD = (
+    "Stop whatever else uses the card, such as the kernels of other lessons, and run this again. "
+    "Or set COURSE_DEVICE to cpu."
+)
+
 
 class CourseError(Exception):
     """Bad input or a missing download. The command line prints the message and exits with 2."""

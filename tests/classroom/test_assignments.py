@@ -69,7 +69,7 @@ def test_a_student_s_own_attention_is_not_the_checks_reference(course, anywhere,
     notebooks = {who: answered(release_of(name), answers) for who, answers in work.items()}
     for who, notebook in notebooks.items():
         own = unscaled.replace("def attention", "def mine") if who == "renamed" else unscaled
-        notebook.cells.insert(2, new_code_cell(own))
+        notebook.cells.insert(3, new_code_cell(own))  # after the imports
     found = course(
         "grade", name, hand_in(tmp_path / "in", notebooks), "--out", "out", "--json", *anywhere
     )

@@ -158,9 +158,9 @@ def test_the_study_resumes_and_has_what_the_recorded_one_has(course):
     results = course(*command)
     recorded = studies.recorded("ernie")
     assert results["typing from 64"].keys() == recorded["typing from 4000"].keys()
-    assert results["typing from 64 where the look-up is wrong"]["look-up"] == [0]
     stored = json.loads(Path("study.json").read_text(encoding="utf-8"))
-    stored["parts"][0]["scores"]["typing from 64"] = results["typing from 64"]["ERNIE"][0] = -1
-    del stored["parts"][2]
+    kept = stored["parts"][0]
+    kept["scores"]["typing from 64"] = results["typing from 64"][kept["model"]][0] = -1
+    del stored["parts"][1]
     write("study.json", [json.dumps(stored)])
     assert course(*command) == results  # the first is not run again, and the lost one is the same

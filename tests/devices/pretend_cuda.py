@@ -137,6 +137,14 @@ def unwatched(module, name):
     setattr(module, name, run)
 
 
+def without_the_mode(function):
+    def run(*args, **kwargs):
+        with torch.overrides._pop_mode_temporarily():
+            return function(*args, **kwargs)
+
+    return run
+
+
 def install(capability=T4):
     import_module("torch._dynamo")  # while importing, it would question a real driver
     os.environ.pop("COURSE_DEVICE", None)
@@ -150,6 +158,8 @@ def install(capability=T4):
             including_emulation or capability >= A100
         ),
         is_current_stream_capturing=lambda: False,
+        get_rng_state=lambda *_: None,
+        set_rng_state=lambda *_: None,
         synchronize=lambda *_: None,
         memory_allocated=lambda *_: memory["now"],
         max_memory_allocated=lambda *_: memory["peak"],
@@ -159,6 +169,8 @@ def install(capability=T4):
     torch.autograd.profiler.profile = lambda **options: profile(**options | {"use_device": None})
     average = torch.autograd.profiler_util.FunctionEventAvg
     average.self_device_time_total = property(lambda e: e.self_cpu_time_total, lambda *_: None)
+    compile = torch.compile  # it would trace the stand-in too
+    torch.compile = lambda *given, **options: without_the_mode(compile(*given, **options))
     unwatched("torch.optim.adam", "adam")
     unwatched("torch.nn.utils", "clip_grad_norm_")
     PretendCuda().__enter__()

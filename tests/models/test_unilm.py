@@ -10,6 +10,7 @@ from tutorial_lib.core.decoding import beam_search, generate, most_likely, witho
 from tutorial_lib.core.hooks import wrapped_attention
 from tutorial_lib.core.masks import pseudo, slots_for
 from tutorial_lib.core.tracing import reachable, trace
+from tutorial_lib.families.unilm import fill_in_order
 from tutorial_lib.models.bert.inputs import Framed, frame
 from tutorial_lib.models.bert.model import Bert, BertConfig
 from tutorial_lib.models.unilm.inputs import lay_out, slot_inputs
@@ -25,7 +26,6 @@ from tutorial_lib.models.unilm.seq2seq import Writer, Writing, pair_row
 from tutorial_lib.models.unilm.writing import (
     RealTokenCache,
     cached_logits,
-    fill_in_order,
     framed_sources,
     write_greedily,
     write_with_beam,

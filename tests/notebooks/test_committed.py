@@ -14,8 +14,7 @@ from own_files import FILES
 
 from tutorial_lib.checks import EXERCISES, check
 from tutorial_lib.lessons import RECORD_KEY
-from tutorial_lib.tools.colab import colab_cell
-from tutorial_lib.tools.notebooks import read_notebook, sync
+from tutorial_lib.tools.notebooks import colab_cell, read_notebook, sync
 from tutorial_lib.tools.parts import parts
 from tutorial_lib.tools.records import RUN_KEY, code_cells, misses, outputs_are_current, with_tables
 from tutorial_lib.tools.working_copy import checkout, lesson_files

@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from tutorial_lib.errors import CourseError
-from tutorial_lib.training.loop import FREE_THE_CARD
+from tutorial_lib.errors import FREE_THE_CARD, CourseError
 
 app = typer.Typer(
     help="Who Sees What: build the Transformer and its descendants from scratch.",

@@ -16,7 +16,6 @@ from tutorial_lib.cli import AsJson, Force, Scale, app, report, run_module
 from tutorial_lib.data import downloads
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import unused_path, write_text
-from tutorial_lib.tools import colab
 from tutorial_lib.tools.doctor import Finding, attempts, examine
 from tutorial_lib.tools.records import RUN_KEY, misses, recorded_metrics, with_tables
 from tutorial_lib.tools.working_copy import (
@@ -198,7 +197,7 @@ def sync(
             drifted[page.name] = ["its table of results"]
             if not check:
                 write_text(page, new)
-    for path in read if root and colab.repository() else ():  # what the badges open
+    for path in read if root and notebooks.repository() else ():  # what the badges open
         copy, blanked = path.parent / "colab" / path.name, with_blanks(path).decode("utf-8")
         if not copy.exists() or copy.read_text(encoding="utf-8") != blanked:
             drifted[f"colab/{path.stem}"] = ["its copy of the lesson"]
@@ -208,16 +207,6 @@ def sync(
     lines = [f"{name} {verb} {', '.join(parts)}." for name, parts in drifted.items()]
     report(as_json, {"drifted": drifted}, lines or ["Every mirrored cell matches the library."])
     raise typer.Exit(int(check and bool(drifted)))
-
-
-@app.command(hidden=True)
-def publish(address: str = Argument(help="Such as https://github.com/NAME/COURSE.")) -> None:
-    """Write the course's address into the notebooks, and add badges that open them in Colab."""
-    if (root := checkout()) is None:
-        raise CourseError("This changes the course's repository. Run it in a clone.")
-    if not colab.write_address(root, address):
-        print("There are no badges, since Colab opens notebooks only from GitHub.")
-    sync(None, check=False)
 
 
 @app.command(hidden=True)

@@ -18,18 +18,9 @@ from tutorial_lib.families.adapter import (
     register,
 )
 from tutorial_lib.families.bert_weights import load_bert
-from tutorial_lib.models import Bert, BertConfig, MaskedLM
+from tutorial_lib.models import Bert, BertConfig, MaskedLM, SentenceClassifier, Tagger, outputs_for
 from tutorial_lib.models.bert.inputs import Framed, frame, truncate, truncate_pair
-from tutorial_lib.models.finetuning import (
-    Answer,
-    SentenceClassifier,
-    SpanFinder,
-    Tagger,
-    answer,
-    outputs_for,
-    subwords_of,
-    word_logits,
-)
+from tutorial_lib.models.finetuning import Answer, SpanFinder, answer, subwords_of, word_logits
 from tutorial_lib.text import markers_of
 from tutorial_lib.text.characters import WORD_OR_SYMBOL
 

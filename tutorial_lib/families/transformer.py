@@ -6,12 +6,8 @@ from torch import Tensor
 from tutorial_lib.core import END, START
 from tutorial_lib.families.adapter import Adapter, Family, Part, Reading, register
 from tutorial_lib.families.labels import Tokens, require_length, spelled, subword_labels
-from tutorial_lib.models.transformer import (
-    Transformer,
-    TransformerConfig,
-    beam_translate,
-    greedy_translate,
-)
+from tutorial_lib.models import TransformerConfig
+from tutorial_lib.models.transformer import Transformer, beam_translate, greedy_translate
 
 MAX_SOURCE_TOKENS = 256  # beam search without a cache grows with the cube of the length
 ALPHA = 1.2  # as lesson 04 finds: with the paper's 0.6, a small model writes too little

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from tutorial_lib.core import device_of, evaluating, generate, most_likely
+from tutorial_lib.core import beam_search, device_of, evaluating, generate, most_likely, slots_for
 from tutorial_lib.core.masks import Slot
 from tutorial_lib.edits import as_taught
 from tutorial_lib.errors import CourseError
@@ -27,7 +28,6 @@ from tutorial_lib.models.bert.inputs import Framed, truncate
 from tutorial_lib.models.unilm.model import PseudoMaskedLM, UniLM, as_unilm
 from tutorial_lib.models.unilm.seq2seq import Writer, pair_row
 from tutorial_lib.models.unilm.writing import (
-    fill_in_order,
     framed_sources,
     with_pseudo_mask,
     with_rules,
@@ -43,6 +43,25 @@ def slot_labels(labels: Sequence[str], slots: Sequence[Slot]) -> Tokens:
     """UniLMv2's rows, from the labels of the text. M4 and P4 are the two masks at position 4."""
     names = [f"{kind}{at}" if kind in ("M", "P") else labels[at] for kind, at, _ in slots]
     return Tokens(names, [slot.kind for slot in slots])
+
+
+def fill_in_order(
+    model: PseudoMaskedLM, text: Framed, blanks: list[int], mask_id: int, beam: int = 4
+) -> list[int]:
+    """The likeliest tokens for the positions `blanks`, each of which is a block of its own."""
+    slots = slots_for(len(text.tokens), [[at] for at in blanks])
+    device = device_of(model)
+    tokens, *others = (x.to(device) for x in slot_inputs(lay_out([(text, slots)], mask_id)))
+
+    def next_logits(chosen: Tensor) -> Tensor:
+        first = len(text.tokens)
+        filled = tokens.repeat(len(chosen), 1)
+        pseudo_mask = first + 2 * chosen.shape[1]  # [P]s and originals take turns
+        filled[:, first + 1 : pseudo_mask : 2] = chosen
+        return model.logits(model.encoder(filled, *others)[:, pseudo_mask])
+
+    nothing_yet = torch.zeros(0, dtype=torch.long, device=device)
+    return beam_search(next_logits, nothing_yet, len(blanks), -1, beam)
 
 
 class BareUniLM(Encoder):

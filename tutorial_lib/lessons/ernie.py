@@ -31,13 +31,7 @@ from tutorial_lib.models.ernie.objective import (
     linked_sentences,
 )
 from tutorial_lib.pretrained.folders import load
-from tutorial_lib.recipes.ernie import (
-    TYPING,
-    Denoise,
-    objective_for,
-    rows_for,
-    wordnet_knowledge,
-)
+from tutorial_lib.recipes.ernie import TYPING, Denoise, objective_for, rows_for, wordnet_knowledge
 from tutorial_lib.text import NO_ENTITY, Linker, Marked, Mention
 from tutorial_lib.training import Size, Sizes, Trainer, accuracy
 from tutorial_lib.viz import style

@@ -20,15 +20,8 @@ from tutorial_lib.data.splits import Splits
 from tutorial_lib.errors import CourseError
 from tutorial_lib.lessons import stream_and_windows
 from tutorial_lib.lessons.scaling_up import step_flops
-from tutorial_lib.models import BertConfig, Framed, PseudoMaskedLM, corrupt, new_model
-from tutorial_lib.models.finetuning import (
-    IGNORE,
-    Example,
-    Labelled,
-    Tagger,
-    outputs_for,
-    subwords_of,
-)
+from tutorial_lib.models import BertConfig, Framed, PseudoMaskedLM, corrupt, new_model, outputs_for
+from tutorial_lib.models.finetuning import IGNORE, Example, Labelled, Tagger, subwords_of
 from tutorial_lib.models.xlnet.streams import context_first, for_each_row, stream_mask
 from tutorial_lib.progress import quiet
 from tutorial_lib.recipes import look_up_tags

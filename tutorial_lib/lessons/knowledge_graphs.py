@@ -10,15 +10,9 @@ from matplotlib.patheffects import withStroke
 from torch import Tensor
 
 from tutorial_lib.checks import Misfit, add_part, floats
+from tutorial_lib.models import TransE, TransEConfig
 from tutorial_lib.models.ranking import filtered_rank
-from tutorial_lib.models.transe import (
-    TransE,
-    TransEConfig,
-    corrupt_facts,
-    distance,
-    margin_loss,
-    within_unit_ball,
-)
+from tutorial_lib.models.transe import corrupt_facts, distance, margin_loss, within_unit_ball
 from tutorial_lib.viz import style
 from tutorial_lib.viz.boxes import Box, Canvas, Point
 from tutorial_lib.viz.charts import chart, finish_chart

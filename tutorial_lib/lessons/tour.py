@@ -8,14 +8,8 @@ import torch
 
 from tutorial_lib.checks import add_exercise
 from tutorial_lib.core.hooks import AttentionRecord, record_attention
-from tutorial_lib.models.transformer import (
-    Transformer,
-    TransformerConfig,
-    Translation,
-    greedy_translate,
-    labels_of,
-    teacher_forcing,
-)
+from tutorial_lib.models import TransformerConfig, teacher_forcing
+from tutorial_lib.models.transformer import Transformer, Translation, greedy_translate, labels_of
 from tutorial_lib.text import BPE
 from tutorial_lib.training import Callback, Size, Sizes, Trainer, evaluate, frequency_loss
 from tutorial_lib.viz.boxes import Canvas

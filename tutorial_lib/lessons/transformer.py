@@ -10,13 +10,8 @@ from tutorial_lib.checks import add_part, floats
 from tutorial_lib.core import MultiHeadAttention, causal_mask, padding_mask, sinusoids
 from tutorial_lib.core.blocks import FeedForward, LayerNorm, PostNorm, PreNorm
 from tutorial_lib.lessons.attention import torch_weights
-from tutorial_lib.models.transformer import (
-    DecoderLayer,
-    EncoderLayer,
-    TiedEmbedding,
-    Transformer,
-    TransformerConfig,
-)
+from tutorial_lib.models import TransformerConfig
+from tutorial_lib.models.transformer import DecoderLayer, EncoderLayer, TiedEmbedding, Transformer
 from tutorial_lib.training import Size, Sizes
 from tutorial_lib.viz.boxes import Box, Canvas
 from tutorial_lib.viz.style import GREEN, GREY, INK, ORANGE, PURPLE, Picture

@@ -14,13 +14,8 @@ from tutorial_lib.data import corpora, own
 from tutorial_lib.data.corpora import SentencePair, longer_side
 from tutorial_lib.data.splits import Splits
 from tutorial_lib.families.transformer import Translator
-from tutorial_lib.models.transformer import (
-    Transformer,
-    TransformerConfig,
-    Translation,
-    labels_of,
-    teacher_forcing,
-)
+from tutorial_lib.models import TransformerConfig
+from tutorial_lib.models.transformer import Transformer, Translation, labels_of, teacher_forcing
 from tutorial_lib.progress import progress
 from tutorial_lib.recipes.findings import bleu, bleu_by_sentence, worst
 from tutorial_lib.recipes.runner import Preset, Recipe, Report, Request, load_a

@@ -3,10 +3,12 @@
 A mirrored cell's metadata names its definitions, as in `"mirror": ["core.masks.causal_mask"]`.
 """
 
+import json
 import os
 import re
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +23,27 @@ from nbformat import NotebookNode
 from tutorial_lib.errors import CourseError
 from tutorial_lib.files import write_text
 from tutorial_lib.progress import progress
-from tutorial_lib.tools.colab import colab_cell
 from tutorial_lib.tools.records import COLAB_KEY, RUN_KEY, code_cells, code_digest
-from tutorial_lib.tools.working_copy import library_source
+from tutorial_lib.tools.working_copy import checkout, lesson_files, library_source
 from tutorial_lib.viz.attention_maps import KEEP_SETTING
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def repository() -> str | None:
+    """The address in pyproject.toml, or None where the course was installed without that file."""
+    if (root := checkout()) is None:
+        return None
+    project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))
+    return project["tool"]["course"]["repository"]
+
+
+def colab_cell() -> str | None:
+    """Lesson 00's, with that address."""
+    if (address := repository()) is None:
+        return None
+    cell = code_cells(read_notebook(lesson_files(["00"])[0]))[0].source
+    return re.sub('REPOSITORY = ".*"', lambda _: f"REPOSITORY = {json.dumps(address)}", cell)
 
 
 def read_notebook(path: Path) -> NotebookNode:

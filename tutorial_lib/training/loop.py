@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from tutorial_lib.core import device_of, evaluating
 from tutorial_lib.core.objective import Batch, Loss, Objective, Stateful
-from tutorial_lib.errors import CourseError
+from tutorial_lib.errors import FREE_THE_CARD, CourseError
 from tutorial_lib.progress import notice, progress
 from tutorial_lib.training import checkpoints, devices
 from tutorial_lib.training.checkpoints import load_weights
@@ -25,10 +25,6 @@ from tutorial_lib.training.speedups import Muon, compiled, fused
 from tutorial_lib.training.team import ALONE, ProcessGroup
 
 CHECKPOINT_SECONDS = 30
-FREE_THE_CARD = (
-    "Stop whatever else uses the card, such as the kernels of other lessons, and run this again. "
-    "Or set COURSE_DEVICE to cpu."
-)
 STEPS_BETWEEN_READS = {"cuda": 20}  # reading a loss stalls a GPU. Elsewhere it is free
 
 

@@ -62,11 +62,9 @@ class Size:
 
 
 class Sizes(NamedTuple, Generic[T]):
-    """A GPU runs the laptop's sizes, so that it tells the same story, only sooner."""
-
     quick: T
     laptop: T
-    gpu: T | None = None  # only for a model that is timed, and not trained
+    gpu: T | None = None  # None is the laptop's, so that a GPU tells the same story, only sooner
 
     def current(self, scale: str | None = None) -> T:
         return getattr(self, current_scale(scale)) or self.laptop

@@ -26,10 +26,8 @@ def typed_row(model: Any, tokenizer: Tokenizer, text: str) -> tuple[Linked, dict
     encoder = getattr(model, "encoder", model)
     special = markers_of(tokenizer)
     parsed = parse_marks(text, getattr(model, "mentions", 0))
-    subwords = subwords_of(tokenizer, parsed.words)
-    subwords = [
-        [special.mask] if w in BLANKS else p for w, p in zip(parsed.words, subwords, strict=True)
-    ]
+    spelled = zip(parsed.words, subwords_of(tokenizer, parsed.words), strict=True)
+    subwords = [[special.mask] if word in BLANKS else ids for word, ids in spelled]
     mentions = sorted(mentions_in(parsed, encoder.linker))
     marks = model.marks() if parsed.spans else None
 

@@ -7,17 +7,10 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from tutorial_lib.core import Batch, KeyValueCache, pad, slots_for, step_mask
-from tutorial_lib.core.decoding import (
-    NextLogits,
-    beam_search,
-    generate,
-    most_likely,
-    without_repeats,
-)
+from tutorial_lib.core import Batch, KeyValueCache, beam_search, pad, step_mask
+from tutorial_lib.core.decoding import NextLogits, generate, most_likely, without_repeats
 from tutorial_lib.core.hooks import attention_layers, device_of, evaluating, wrapped_attention
-from tutorial_lib.models.bert.inputs import Framed, frame
-from tutorial_lib.models.unilm.inputs import lay_out, slot_inputs
+from tutorial_lib.models.bert.inputs import frame
 from tutorial_lib.models.unilm.model import PseudoMaskedLM
 from tutorial_lib.models.unilm.seq2seq import Writer
 from tutorial_lib.text import SpecialTokens
@@ -131,22 +124,3 @@ def write_with_beam(
     limit = model.target_length
     with evaluating(model), wrapped_attention(model, RealTokenCache):
         return beam_search(next_logits, source["tokens"][0, :0], limit, special.sep, beam, alpha)
-
-
-def fill_in_order(
-    model: PseudoMaskedLM, text: Framed, blanks: list[int], mask_id: int, beam: int = 4
-) -> list[int]:
-    """The likeliest tokens for the positions `blanks`, each of which is a block of its own."""
-    slots = slots_for(len(text.tokens), [[at] for at in blanks])
-    device = device_of(model)
-    tokens, *others = (x.to(device) for x in slot_inputs(lay_out([(text, slots)], mask_id)))
-
-    def next_logits(chosen: Tensor) -> Tensor:
-        first = len(text.tokens)
-        filled = tokens.repeat(len(chosen), 1)
-        pseudo_mask = first + 2 * chosen.shape[1]  # [P]s and originals take turns
-        filled[:, first + 1 : pseudo_mask : 2] = chosen
-        return model.logits(model.encoder(filled, *others)[:, pseudo_mask])
-
-    nothing_yet = torch.zeros(0, dtype=torch.long, device=device)
-    return beam_search(next_logits, nothing_yet, len(blanks), -1, beam)
