@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
 LARGE = 2**24  # multiplications. In a smaller product, calling oneDNN costs what it saves
+_REPLACING = threading.Lock()
 
 
 def choose_kernels() -> None:
@@ -102,11 +104,15 @@ def _addmm(bias: Tensor, a: Tensor, b: Tensor, **factors: float) -> Tensor:
 @contextmanager
 def quick_products() -> Iterator[None]:
     """Inside the block, oneDNN multiplies large matrices, in any code and in its backward pass."""
+    if not ONEDNN or not _REPLACING.acquire(blocking=False):  # torch 2.11 refuses to do it twice
+        yield
+        return
     kernels = torch.library.Library("aten", "IMPL")
     try:
         with warnings.catch_warnings(action="ignore"):  # that we are replacing torch's own
-            for name, kernel in {"mm": _mm, "addmm": _addmm}.items() if ONEDNN else ():
-                kernels.impl(name, kernel, "CPU")
+            kernels.impl("mm", _mm, "CPU")
+            kernels.impl("addmm", _addmm, "CPU")
         yield
     finally:
         kernels._destroy()
+        _REPLACING.release()

@@ -39,6 +39,8 @@ def test_quick_products_give_torchs_values_and_gradients_and_then_go_away(monkey
             yield y, *torch.autograd.grad(y, inputs, torch.randn_like(y))
 
     with numerics.quick_products():
+        with numerics.quick_products():  # leaving an inner block changes nothing
+            pass
         found = list(results())
     used = len(calls)
     torch.testing.assert_close(found, list(results()), atol=1e-4, rtol=1e-4)
