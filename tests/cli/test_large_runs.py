@@ -23,7 +23,6 @@ from tutorial_lib.training.loop import Paused, Trainer
 from tutorial_lib.training.team import ProcessGroup
 
 PRESETS = {name: kind for kind in RECIPES for name in kind.presets}
-IN_TOKENS = ("translate", "mlm", "xlnet", "pmlm")
 ALWAYS_SAVING = (
     "from tutorial_lib import cli, training; training.loop.CHECKPOINT_SECONDS = -1; cli.main()"
 )

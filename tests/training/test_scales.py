@@ -30,8 +30,7 @@ def test_every_training_has_every_scale_and_a_gpu_runs_the_laptops(sizes):
     assert quick.steps < laptop.steps and (gpu is laptop or sizes is scaling_up.SIZES)
     for size in quick, laptop, gpu:
         assert bool(size.batch) != bool(size.batch_tokens)
-        assert size.d_model % size.heads == 0
-    assert laptop.warmup < laptop.steps
+        assert size.d_model % size.heads == 0 and size.warmup < size.steps
 
 
 @pytest.mark.parametrize("task", sorted({kind.task for kind in RECIPES}))

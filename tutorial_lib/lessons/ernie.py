@@ -41,9 +41,9 @@ from tutorial_lib.viz.style import BLUE, GREEN, GREY, ORANGE, PURPLE, Picture
 _GRAPH = Size(400, 0.02, 10, batch=2048, d_model=64)
 _SMALL = Size(600, 5e-3, 30, batch=32, d_model=64, layers=1, weight_decay=1.0, muon=True)
 _USES = Size(60, 1e-3, 6, batch=16)
-WORLD_GRAPH = Sizes(replace(_GRAPH, steps=5), _GRAPH)  # the generated world's TransE
-WORLD = Sizes(replace(_SMALL, steps=5), _SMALL)  # and its ERNIEs
-USES = Sizes(replace(_USES, steps=2), _USES)  # what one does with a thing
+WORLD_GRAPH = Sizes(replace(_GRAPH, steps=5, warmup=1), _GRAPH)  # the generated world's TransE
+WORLD = Sizes(replace(_SMALL, steps=5, warmup=1), _SMALL)  # and its ERNIEs
+USES = Sizes(replace(_USES, steps=2, warmup=0), _USES)  # what one does with a thing
 
 
 def look_up_types(texts: Sequence[Marked], otherwise: str) -> list[str]:
