@@ -31,6 +31,19 @@ def test_the_lab_opens_on_lesson_00_and_it_runs_to_the_end(lab):
     assert "widget-view" in lab.page.evaluate("jupyterapp.shell.currentWidget.model.toString()")
 
 
+def test_a_new_lesson_has_no_run_cells_no_install_code_and_no_nbgrader_in_sight(lab):
+    lab.visit("lab/workspaces/new/tree/03_transformer.ipynb")
+    first = lab.page.locator(".jp-CodeCell").first
+    expect(first.locator(".jp-Placeholder-content")).to_contain_text("On Google Colab")
+    assert set(lab.page.locator(".jp-InputPrompt:visible").all_inner_texts()) <= {"", "[ ]:"}
+    page = lab.page.locator("body")
+    expect(page).to_contain_text("Create Assignment")  # the panel that instructors write with
+    for words in ("Validate", "Nbgrader", "Jupyter news"):
+        expect(page).not_to_contain_text(words)
+    lab.page.wait_for_timeout(3000)  # JupyterLab complains if a kernel ends while it starts up
+    lab.stop_kernels()
+
+
 def test_a_table_shows_markup_and_dollars_as_text(lab):
     lab.run("from tutorial_lib import viz\nviz.table(['a'], [['<i>$1 or $2</i>']])")
     expect(lab.page.locator(".jp-OutputArea td")).to_have_text("<i>$1 or $2</i>")

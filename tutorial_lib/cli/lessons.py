@@ -19,6 +19,7 @@ from tutorial_lib.files import unused_path, write_text
 from tutorial_lib.tools.doctor import Finding, attempts, examine
 from tutorial_lib.tools.records import RUN_KEY, misses, recorded_metrics, with_tables
 from tutorial_lib.tools.working_copy import (
+    PACKAGE,
     checkout,
     copy_files,
     lesson_files,
@@ -29,6 +30,7 @@ from tutorial_lib.tools.working_copy import (
 from tutorial_lib.training import current_scale, pick_device
 
 PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+SAVE_PICTURES = "--ContentsManager.pre_save_hook=tutorial_lib.tools.notebooks.keep_only_pictures"
 MOST_WORKERS = 2  # each may hold several published models, in about 4 GB
 Lessons = Annotated[list[str] | None, Argument(help="Numbers, names or paths. Default: all.")]
 Complete = Annotated[bool, Option("--complete", help="With our code in the parts' cells.")]
@@ -48,14 +50,14 @@ def lab(
     folder = folder or _working_copy(complete)
     init(folder, complete)
     sys.stdout.flush()
-    options = [f"--LabApp.default_url=/lab/tree/{lesson_files()[0].name}"]
+    options = [f"--LabApp.default_url=/lab/tree/{lesson_files()[0].name}", SAVE_PICTURES]
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # as in most containers
         options.append("--allow-root")
+    # Our settings hide nbgrader's Validate button, which would call any lesson a success.
+    settings = [str(PACKAGE / "tools" / "jupyter"), os.environ.get("JUPYTER_CONFIG_PATH")]
+    os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, settings))
     from jupyterlab.labapp import LabApp
 
-    options.append(
-        "--ContentsManager.pre_save_hook=tutorial_lib.tools.notebooks.keep_only_pictures"
-    )
     os.chdir(folder)
     LabApp.launch_instance([*options, *context.args])
 

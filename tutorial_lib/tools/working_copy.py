@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 from tutorial_lib.errors import CourseError
@@ -90,8 +91,10 @@ def with_blanks(lesson: Path) -> bytes:
     """The lesson, with each part's code moved from its cell to a fold beneath its hints."""
     notebook = read_json(lesson)
     cells = notebook["cells"]
-    for cell, hints in zip(cells, cells[1:], strict=False):
+    for cell, hints in zip_longest(cells, cells[1:]):
         code = "".join(cell["source"])
+        for shown in (cell, *cell.get("outputs", ())):  # a number is for a cell that you have run
+            shown.update(dict.fromkeys(shown.keys() & {"execution_count"}))
         if "part" in cell["metadata"]:
             [dotted] = cell["metadata"].pop("mirror")  # or `course sync` would erase the answer
             empty = blank(code, cell["metadata"].pop("part").get("given", ()))
@@ -142,8 +145,9 @@ def copy_files(folder: Path, files: Mapping[str, bytes]) -> CopyReport:
     report = CopyReport()
     for name, content in files.items():
         target, newest, before = folder / name, _fingerprint(name, content), copied.get(name)
-        present = _fingerprint(name, target.read_bytes()) if target.exists() else None
-        if present != newest and (present is None or before in (present, file_digest(target))):
+        found = target.read_bytes() if target.exists() else None
+        present = newest if found == content else found and _fingerprint(name, found)
+        if present != newest and (found is None or before in (present, file_digest(target))):
             with atomic_file(target) as scratch:
                 scratch.write_bytes(content)
             report.copied.append(name)
