@@ -31,12 +31,13 @@ LARGE = 2**24  # multiplications. In a smaller product, calling oneDNN costs wha
 _REPLACING = threading.Lock()
 
 
-def cuda_fault() -> str:
+@cache
+def cuda_fault(name: str = "cuda") -> str:
     """Why no kernel runs on the card, or "". `is_available` is True even if it is too old."""
     card = int(os.environ.get("LOCAL_RANK", 0)) % max(1, torch.cuda.device_count())
     try:
         with warnings.catch_warnings(action="ignore"):  # they say the same, at length
-            ones = torch.ones(2, 2, device=f"cuda:{card}")
+            ones = torch.ones(2, 2, device=name if ":" in name else f"cuda:{card}")
             (ones @ ones).sum().item()
     except (RuntimeError, AssertionError) as error:  # the second, from a build without CUDA
         return f"PyTorch {torch.__version__} cannot use your NVIDIA card: {error}".splitlines()[0]
@@ -67,6 +68,8 @@ def pick_device() -> torch.device:
     names = [name for kind in present.values() for name in kind]
     if name not in names:
         raise CourseError(f"COURSE_DEVICE is {name!r}, but PyTorch has only {', '.join(names)}.")
+    if name.startswith("cuda") and (fault := cuda_fault(name)):
+        raise CourseError(f"COURSE_DEVICE is {name!r}, but {fault}")
     return torch.device(name)
 
 

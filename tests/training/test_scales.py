@@ -1,5 +1,6 @@
 import math
 import pkgutil
+from functools import cache
 from importlib import import_module
 
 import pytest
@@ -9,7 +10,7 @@ from tutorial_lib import CourseError, devices, lessons
 from tutorial_lib.lessons import scaling_up
 from tutorial_lib.recipes.findings import bleu
 from tutorial_lib.recipes.runner import RECIPES, Request, recipe_for
-from tutorial_lib.tools.doctor import examine
+from tutorial_lib.tools import doctor
 from tutorial_lib.training import scales
 from tutorial_lib.training.metrics import frequency_loss
 from tutorial_lib.training.scales import Size, Sizes
@@ -64,9 +65,10 @@ def card(monkeypatch):
 
     monkeypatch.delenv("COURSE_SCALE")
     monkeypatch.delenv("COURSE_DEVICE")
-    devices.default_device.cache_clear()
-    yield pretend
-    devices.default_device.cache_clear()
+    for name in ("default_device", "cuda_fault"):  # with empty caches
+        monkeypatch.setattr(devices, name, cache(getattr(devices, name).__wrapped__))
+    monkeypatch.setattr(doctor, "cuda_fault", devices.cuda_fault)
+    return pretend
 
 
 def test_a_gpu_reads_longer_texts_only_where_that_was_measured_to_do_no_harm():
@@ -99,8 +101,15 @@ def test_a_card_that_cannot_run_gives_way_to_the_cpu_and_says_why(error, availab
     card(error, available)
     assert devices.pick_device().type == "cpu" and scales.current_scale() == "laptop"
     assert capsys.readouterr().err.count(cause := str(error).splitlines()[0]) == 1
-    [problem] = [finding for finding in examine() if finding.subject == "Device"]
+    [problem] = [finding for finding in doctor.examine() if finding.subject == "Device"]
     assert cause in problem.detail and "driver" in problem.remedy
+
+
+def test_a_card_that_is_asked_for_and_cannot_run_is_refused_with_the_cause(card, monkeypatch):
+    card(RuntimeError("CUDA error: no kernel image is available"))
+    monkeypatch.setenv("COURSE_DEVICE", "cuda")
+    with pytest.raises(CourseError, match="COURSE_DEVICE is 'cuda'.*no kernel image"):
+        devices.pick_device()
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(7, torch.float16), (8, torch.bfloat16)])
