@@ -39,5 +39,5 @@ def test_choosing_blocks_changes_the_mask_the_attention_and_the_predictions(lab)
     assert torch.equal(drawn_mask.isnan(), ~mask)
     torch.testing.assert_close(drawn, wanted, atol=0.005, rtol=0, equal_nan=True)
     at_mask, at_pseudo = examples.unilm(*inputs)[0, [2, 12]].softmax(dim=-1)[:, text[2]]
-    said = f"rain gets {at_mask:.3f} at M2 and {at_pseudo:.3f} at P2."
+    said = f"rain gets {at_mask:#.2g} at M2 and {at_pseudo:#.2g} at P2."
     expect(view.locator(".wsw-predictions")).to_contain_text(said)

@@ -61,7 +61,7 @@ def test_plain_tensors_with_a_bias_and_a_query_that_sees_nothing(lab):
     expect(view.locator(".wsw-bias")).to_have_text(["−1.00", "0.50"])
     expect(view.locator(".wsw-score")).to_have_text(["1.83", "1.91"])
     expect(view.locator(".wsw-readout")).to_contain_text("a → b: score = 2.00 ÷ √2 + 0.50 = 1.91")
-    expect(view.locator(".wsw-readout")).to_contain_text("6.78 ÷ 13 = 0.521")
+    expect(view.locator(".wsw-readout")).to_contain_text("6.7816 ÷ 13.006 = 0.521")
     view.locator(".wsw-query").select_option(index=1)
     expect(view.locator(".wsw-weight")).to_have_text(["hidden", "hidden"])
 

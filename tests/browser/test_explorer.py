@@ -11,6 +11,13 @@ pytestmark = pytest.mark.browser
 PAIR = "the rain stays", "in plains"  # [CLS] the rain stay ##s [SEP] in plain ##s [SEP]
 
 
+@pytest.mark.parametrize(("query", "word"), [(2, "rain"), (-2, "##s")])
+def test_it_opens_at_the_row_that_is_asked_for(query, word, lab):
+    lab.page.mouse.move(0, 0)  # or it would point at a row itself
+    lab.show(f"viz.explore(bert, wordpiece, *{PAIR}, query={query})")
+    expect(lab.page.locator(".wsw-readout")).to_contain_text(f"{word} → ")
+
+
 def test_every_control_draws_what_the_tensor_holds(lab):
     lab.show(f"viz.explore(bert, wordpiece, *{PAIR})")
     view, layers = lab.page.locator(".wsw-viewer"), weights_of(examples.bert, *bert_inputs(*PAIR))

@@ -112,18 +112,21 @@ class HeadView(View):
     part = traitlets.Unicode().tag(sync=True)
     layer = traitlets.Int(0, min=0).tag(sync=True)
     head = traitlets.Int(0, min=0).tag(sync=True)
+    query = traitlets.Int(0, min=0).tag(sync=True)  # the row that is picked out at first
     overview = traitlets.Dict().tag(sync=True)  # the part's labels, which change less often
     _details: Callable[..., dict[str, Any]]
     _described: AttentionMaps | None = None
 
     def __init__(self, layers: Any, queries: Labels = (), keys: Any = None, **choices: Any) -> None:
         self._labels, part = (queries, keys), choices.pop("part", None)
-        layer, head = choices.pop("layer", 0), choices.pop("head", 0)
+        layer, head, query = (choices.pop(name, 0) for name in ("layer", "head", "query"))
         super().__init__(layers, **choices)
         self.part = list(self.parts)[-1] if part is None else part
         self.maps.require_head(layer, head)
-        self.layer, self.head = layer, head
-        self._follow("part", "layer", "head")
+        if not -(rows := len(self.maps.queries)) <= query < rows:
+            raise ViewError(f"There is no query {query}. The last is {rows - 1}.")
+        self.layer, self.head, self.query = layer, head, query % rows
+        self._follow("part", "layer", "head", "query")
 
     @classmethod
     def reading(cls, model: Any, tokenizer: Any, text: str, pair: str = "", **choices: Any) -> Self:
@@ -172,7 +175,7 @@ class HeadView(View):
         return head_picture(self.maps.slice(*self._place()))
 
 
-STATE = ("part", "layer", "head", "view", "merged", "query_group", "key_group")
+STATE = ("part", "layer", "head", "query", "view", "merged", "query_group", "key_group")
 SAVED_LABELS = 128  # a file has more room than a notebook
 PICTURED_KEYS = 24
 BERTVIZ_TOKENS = 64  # bertviz sends every head at once, as text
@@ -270,13 +273,6 @@ class QueryKeyView(HeadView):
     """It takes what `AttentionViewer` takes, as long as that comes from `record_attention`."""
 
     _esm = static("common.js", "query_key.js")
-    query = traitlets.Int(0, min=0).tag(sync=True)
-
-    def __init__(self, *content: Any, **choices: Any) -> None:
-        super().__init__(*content, **choices)
-        if self.query > (last := len(self.maps.queries) - 1):
-            raise ViewError(f"There is no query {self.query}. The last is {last}.")
-        self.observe(lambda _: self._refresh(), "query")
 
     @classmethod
     def of(

@@ -53,7 +53,7 @@ function predictions(parent, { labels, guesses }) {
   parent.replaceChildren();
   for (const [position, [atMask, maskBest], [atPseudo, pseudoBest]] of guesses) {
     const line = element("div", "wsw-readout", parent);
-    line.append(token(labels[position]), ` gets ${atMask.toFixed(3)} at M${position} and ${atPseudo.toFixed(3)} at P${position}.`);
+    line.append(token(labels[position]), ` gets ${atMask.toPrecision(2)} at M${position} and ${atPseudo.toPrecision(2)} at P${position}.`);
     line.append(" Their best guesses: ", token(maskBest), " and ", token(pseudoBest));
   }
 }

@@ -58,7 +58,7 @@ function workedOut(shown, key, width) {
   const power = (exponent) =>
     Math.abs(exponent) > 12
       ? `exp(${signed(exponent, 2)})`
-      : Math.exp(exponent).toLocaleString("en", { maximumSignificantDigits: 3 });
+      : Math.exp(exponent).toLocaleString("en", { maximumSignificantDigits: 5 });
   return (
     `: score = ${signed(shown.dot[key], 2)} ÷ √${width}${bias} = ${signed(score, 2)}, and ` +
     `exp(score) ÷ the sum over all visible keys = ${power(score)} ÷ ${power(shown.log_sum)} = ` +

@@ -83,7 +83,7 @@ function render({ model, el }) {
   const strip = element("div", "wsw-strip", main);
   saveButtons(model, element("div", "wsw-controls", root));
   let overview, grid, head, mark, spelled;
-  let [query, key] = [0, 0];
+  let [query, key] = [model.get("query") ?? 0, 0];
 
   // A null stands for the other side's strongest link.
   function point(toQuery, toKey) {
