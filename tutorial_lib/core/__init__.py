@@ -1,4 +1,4 @@
-"""The parts that every model shares. They depend on torch and on nothing else in the course."""
+"""The parts that every model shares. They know of no particular model."""
 
 from tutorial_lib.core import inspection
 from tutorial_lib.core.attention import Attend, KeyValueCache, MultiHeadAttention, merge_heads

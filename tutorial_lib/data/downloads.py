@@ -260,7 +260,8 @@ def _download(url: str, sha256: str, file: Path) -> None:
     import pooch
 
     pooch.get_logger().setLevel("WARNING")
-    with progress(description=file.name, total=1, unit="B", unit_scale=True) as bar:
+    # With a delay, a download that never starts leaves no bar that looks stuck.
+    with progress(description=file.name, total=1, unit="B", unit_scale=True, delay=1) as bar:
         try:
             client = pooch.HTTPDownloader(progressbar=bar, timeout=60)
             pooch.retrieve(url, f"sha256:{sha256}", file.name, file.parent, downloader=client)

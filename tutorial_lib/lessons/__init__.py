@@ -44,13 +44,14 @@ def print_sizes(model: Any) -> None:
     learning = sum(p.numel() for p in model.parameters() if p.requires_grad)
     share = "" if learning == total else f", of which {learning:,} train"
     sizes = ", ".join(f"{name} {size:,}" for name, size in named.items())
-    print(f"{type(model).__name__} has {total:,} parameters{share}: {sizes}.")
+    print(f"{type(model).__name__} has {total:,} parameters{share}:\n  {sizes}.")
 
 
 def record(**metrics: float) -> None:
     """Show a lesson's results, and keep them in the output's metadata for the tests to read."""
     values = {name: float(value) for name, value in metrics.items()}
-    lines = [f"  {name.replace('_', ' ')}: {value:.4g}" for name, value in values.items()]
+    rounded = {name.replace("_", " "): float(f"{value:.4g}") for name, value in values.items()}
+    lines = [f"  {name}: {value:,g}" for name, value in rounded.items()]
     text = "\n".join([f"Results at {current_scale()} scale", *lines])
     if not in_notebook():
         print(text)

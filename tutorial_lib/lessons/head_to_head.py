@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from statistics import fmean, pstdev, stdev
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import torch
@@ -326,12 +326,10 @@ class ObjectivesStudy:
         return Contestant(LAYOUTS[name], windows, rows, self.exam.ids, size.steps // 2)
 
 
-def gap_over_seeds(
-    a: list[float], b: list[float], errors: float = 4.30, spread: Callable = stdev, n: int = 3
-) -> tuple[float, float]:
-    """The mean of a - b, seed by seed, and its margin of error."""
+def gap_over_seeds(a: list[float], b: list[float]) -> tuple[float, float]:
+    """The mean of a - b over three seeds, and its margin of error."""
     gaps = [x - y for x, y in zip(a, b, strict=True)]
-    return fmean(gaps), errors * spread(gaps) / math.sqrt(n)
+    return fmean(gaps), 4.30 * stdev(gaps) / math.sqrt(3)
 
 
 def equal_steps(costs: dict[str, int], yardstick: str, steps: int) -> dict[str, int]:
@@ -358,15 +356,11 @@ exercise = add_exercise(
 )
 exercise.mistakes = {
     "That gives the dearer objective more steps. It should get fewer.": (
-        lambda costs, by, steps: {k: steps * cost // costs[by] for k, cost in costs.items()}
-    ),
+        "costs[yardstick] // cost", "cost // costs[yardstick]"),
     "Round down, so that nobody goes over the budget.": (
-        lambda costs, by, steps: {k: round(steps * costs[by] / c) for k, c in costs.items()}
-    ),
-    "Those are not whole numbers of steps.": (
-        lambda costs, by, steps: {k: steps * costs[by] / cost for k, cost in costs.items()}
-    ),
-}
+        "steps * costs[yardstick] // cost", "round(steps * costs[yardstick] / cost)"),
+    "Those are not whole numbers of steps.": ("//", "/"),
+}  # fmt: skip
 
 exercise = add_exercise(
     "gap_over_seeds",
@@ -374,10 +368,9 @@ exercise = add_exercise(
     lambda: [([5.0, 7.0, 9.0], [4.0, 5.0, 6.0]), ([80.1, 83.0, 81.2], [80.9, 83.5, 82.4])],
 )
 exercise.mistakes = {
-    "1.96 is for many cases. With three, it takes 4.30.": lambda a, b: gap_over_seeds(a, b, 1.96),
-    "Divide the standard deviation by the root of n.": lambda a, b: gap_over_seeds(a, b, n=1),
+    "1.96 is for many cases. With three, it takes 4.30.": ("4.30", "1.96"),
+    "Divide the standard deviation by the root of n.": (" / math.sqrt(3)", ""),
     "Use the standard deviation of a sample, which divides by n - 1, as `stdev` does.": (
-        lambda a, b: gap_over_seeds(a, b, spread=pstdev)
-    ),
-    "That is b - a.": lambda a, b: gap_over_seeds(b, a),
-}
+        "stdev(gaps)", "stdev(gaps) * math.sqrt(2 / 3)"),
+    "That is b - a.": ("x - y", "y - x"),
+}  # fmt: skip

@@ -162,9 +162,9 @@ def launch(processes: int, *arguments: object, folder: str | Path | None = None)
             raise CourseError(f"A process failed:\n{log.read()[-4000:]}")
 
 
-def layer_flops(length: int, d: int, d_ff: int, *, projections: int = 4, grids: int = 2) -> int:
+def layer_flops(length: int, d: int, d_ff: int, *, grids: int = 2) -> int:
     """Of one layer's forward pass on one text. `grids` counts the products inside attention."""
-    return 2 * length * (projections * d * d + 2 * d * d_ff + grids * length * d)
+    return 2 * length * (4 * d * d + 2 * d * d_ff + grids * length * d)
 
 
 def _blocks() -> list[tuple[Tensor, ...]]:
@@ -182,19 +182,12 @@ def _mixed(out_a: Tensor, weight_a: Tensor, out_b: Tensor, weight_b: Tensor) -> 
 
 exercise = add_exercise("layer_flops", layer_flops, lambda: [(3, 4, 5), (10, 32, 128), (7, 6, 20)])
 exercise.mistakes = {
-    "That counts only the multiplications. Each comes with an addition.": (
-        lambda *sizes: layer_flops(*sizes) // 2
-    ),
-    "The scores and the weighted sum of the values are matrix products too.": (
-        lambda *sizes: layer_flops(*sizes, grids=0)
-    ),
+    "That counts only the multiplications. Each comes with an addition.": ("2 * length", "length"),
+    "The scores and the weighted sum of the values are matrix products too.": ("= 2)", "= 0)"),
     "There are two products without weights: the scores, and the sum of the values.": (
-        lambda *sizes: layer_flops(*sizes, grids=1)
-    ),
-    "Attention has a fourth linear layer, for its output.": (
-        lambda *sizes: layer_flops(*sizes, projections=3)
-    ),
-}
+        "= 2)", "= 1)"),
+    "Attention has a fourth linear layer, for its output.": ("4 * d", "3 * d"),
+}  # fmt: skip
 
 exercise = add_exercise(
     "training_bytes",

@@ -1,5 +1,7 @@
 """Lesson 19: its sizes, stand-ins for weights that cannot be fetched, and the checks."""
 
+import atexit
+import shutil
 import tempfile
 from collections.abc import Callable
 from typing import Any
@@ -52,7 +54,10 @@ def published(name: str) -> str:
         model_folder(name)
     except Unavailable as error:
         notice(f"{error}\nA tiny random model stands in. The proofs hold, but it writes nonsense.")
-        save_random(name, name := tempfile.mkdtemp(prefix="stand-in-"))
+        folder = tempfile.mkdtemp(prefix="stand-in-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        save_random(name, folder)
+        return folder
     return name
 
 

@@ -258,9 +258,6 @@ def fitting_sentences(
 class Span(FineTuning):
     task, corpora, sizes = "span", ["xquad"], SPAN
 
-    def columns(self) -> list[str]:
-        return []
-
     def read(self) -> Splits[Question]:
         request = self.request
         splits = own.questions(request.own, request.encoding) if request.own else labelled.xquad()

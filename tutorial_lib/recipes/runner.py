@@ -172,7 +172,9 @@ class Recipe(ABC):
 
     def columns(self) -> list[str]:
         """The columns of a user's table that the model is given, for `course predict`."""
-        return [self.request.text_column] if self.request.text_column else []
+        request = self.request
+        named = {"text": request.text_column, "source": request.source_column}
+        return list(filter(None, map(named.get, adapter_for(self.model).columns)))
 
     def examples(self) -> int:
         return len(self.splits.train)

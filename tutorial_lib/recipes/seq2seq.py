@@ -71,9 +71,6 @@ class Seq2Seq(Recipe):
     most_epochs, fewest_steps = 10, 100
     d_model = 384
 
-    def columns(self) -> list[str]:
-        return [self.request.source_column]
-
     def read(self) -> Splits[SentencePair]:
         request = self.request
         if request.own:

@@ -83,9 +83,6 @@ class Vectors(Recipe):
     # Most vectors get no gradient in most steps, so Adam needs a long memory of their sizes.
     plan_options: Mapping[str, Any] = {"betas": (0.9, 0.999)}
 
-    def columns(self) -> list[str]:
-        return []
-
     def read(self) -> Splits[Fact]:
         return graph(self.request.data, self.request.encoding, fact_columns(self.request))
 

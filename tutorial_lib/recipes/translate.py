@@ -85,9 +85,6 @@ class Translate(Recipe):
             splits = replace(splits, train=short)
         return splits.first(size.examples, size.held_out)
 
-    def columns(self) -> list[str]:
-        return [self.request.source_column]
-
     def build(self) -> None:
         if self.request.init:
             self.model, self.tokenizer = load_a("Transformer", self.request.init)

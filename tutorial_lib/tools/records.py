@@ -102,15 +102,14 @@ def with_tables(page: str, lessons: Mapping[str, Notebook]) -> str:
     """The page, with new rows between each `<!-- course sync: NAME -->` and `<!-- end -->`."""
     tables: dict[str, list] = {
         "headlines": [("Lesson", "Result", "Ours", "Beside"), ["---"] * 4],
-        "results": [("Lesson", "Result and method", "Value", "Target"), ["---"] * 4],
+        "results": [("Lesson", "Result and method", "Value"), ["---"] * 3],
     }
     for name, notebook in lessons.items():
         found = recorded_metrics(notebook, "laptop")
-        for row in (headlines := notebook.metadata.get("headlines", [])):
+        for row in notebook.metadata.get("headlines", []):
             tables["headlines"].append([name[:2], *(cell.format(**found) for cell in row)])
-        for key, (low, high, method) in notebook.metadata.get("results", {}).items():
-            target = ", ".join(f"{s} {b:g}" for s, b in (("≥", low), ("≤", high)) if b is not None)
-            if f"{{{key}:" in str(headlines):
-                tables["results"].append([name[:2], method, f"{found[key]:.4g}", target])
+            for key in re.findall(r"{(\w+):", "".join(row)):  # in the README's order
+                *_, method = notebook.metadata["results"][key]
+                tables["results"].append([name[:2], method, f"{found[key]:.4g}"])
     lines = {name: "".join(f"| {' | '.join(r)} |\n" for r in rows) for name, rows in tables.items()}
     return TABLE.sub(lambda place: f"{place[1]}\n{lines[place[2]]}\n{place[3]}", page)
