@@ -51,4 +51,4 @@ def lines_in(*packages):
 def test_the_library_keeps_to_its_budget():
     assert len(lines_in("")) <= 150
     assert sum(lines_in("core", "text", "models", "training")) <= 5000
-    assert sum(lines_in("")) <= 23_930  # the real figure. The aim is 19,000
+    assert sum(lines_in("")) <= 23_915  # it may only fall. The aim is 19,000
