@@ -69,6 +69,7 @@ def pick_device() -> torch.device:
     if name not in names:
         raise CourseError(f"COURSE_DEVICE is {name!r}, but PyTorch has only {', '.join(names)}.")
     if name.startswith("cuda") and (fault := cuda_fault(name)):
+        cuda_fault.cache_clear()  # a card that is full now may be free next time
         raise CourseError(f"COURSE_DEVICE is {name!r}, but {fault}")
     return torch.device(name)
 

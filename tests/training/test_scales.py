@@ -110,6 +110,17 @@ def test_a_card_that_is_asked_for_and_cannot_run_is_refused_with_the_cause(card,
     monkeypatch.setenv("COURSE_DEVICE", "cuda")
     with pytest.raises(CourseError, match="COURSE_DEVICE is 'cuda'.*no kernel image"):
         devices.pick_device()
+    [problem] = [finding for finding in doctor.examine() if finding.subject == "Device"]
+    assert "no kernel image" in problem.detail and "driver" in problem.remedy
+
+
+def test_a_card_that_was_full_is_tried_again(card, monkeypatch):
+    card(RuntimeError("CUDA out of memory"))
+    monkeypatch.setenv("COURSE_DEVICE", "cuda")
+    with pytest.raises(CourseError, match="out of memory"):
+        devices.pick_device()
+    card()
+    assert devices.pick_device().type == "cuda"
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [(7, torch.float16), (8, torch.bfloat16)])

@@ -49,9 +49,8 @@ def examine() -> list[Finding]:
 
 def _torch() -> Finding:
     recent = torch.__version__ >= "2.11"  # torch's version object compares as a version
-    return Finding(
-        "PyTorch", f"{torch.__version__}.", "" if recent else f"2.11 is needed. {REINSTALL}"
-    )
+    remedy = "" if recent else f"2.11 is needed. {REINSTALL}"
+    return Finding("PyTorch", f"{torch.__version__}.", remedy)
 
 
 def _packages() -> Finding:
@@ -67,6 +66,10 @@ def _packages() -> Finding:
 
 
 def _device() -> Finding:
+    asked_for_other = os.environ.get("COURSE_DEVICE") in ("cpu", "mps")
+    if not asked_for_other and has_card() and (fault := cuda_fault()):
+        remedy = f"If the card is full, stop what uses it. Otherwise update its driver. {REINSTALL}"
+        return Finding("Device", fault, remedy)
     try:
         device, scale = pick_device(), current_scale()
     except CourseError as error:
@@ -75,10 +78,6 @@ def _device() -> Finding:
         name = f"{torch.cuda.get_device_name(device)}, training in {training_dtype(device)}"
     else:
         name = f"{device.type.upper()}, {torch.get_num_threads()} threads"
-    asked_for_other = os.environ.get("COURSE_DEVICE") in ("cpu", "mps")
-    if not asked_for_other and has_card() and (fault := cuda_fault()):
-        remedy = f"If the card is full, stop what uses it. Otherwise update its driver. {REINSTALL}"
-        return Finding("Device", fault, remedy)
     return Finding("Device", f"{name}, {scale} scale.")
 
 
